@@ -1,0 +1,1 @@
+"""Log to TensorBoard from Spark tasks."""

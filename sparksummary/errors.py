@@ -1,0 +1,13 @@
+"""The exceptions and the warning category. Bad arguments are plain `ValueError`s and `TypeError`s."""
+
+
+class StorageError(OSError):
+    """A store could not do what was asked. The message says what is stored now and what to do."""
+
+
+class DamageError(OSError):
+    """A file holds bytes that can't be read. The message gives the file and the offset."""
+
+
+class SparkSummaryWarning(UserWarning):
+    """The category of every warning this library issues."""

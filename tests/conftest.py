@@ -1,0 +1,16 @@
+"""Keep every test on loopback, and load the fixtures that start real servers."""
+
+import os
+import sys
+
+os.environ.update(
+    AWS_EC2_METADATA_DISABLED="true",
+    AWS_ACCESS_KEY_ID="testkey",
+    AWS_SECRET_ACCESS_KEY="testsecret123",
+    AWS_DEFAULT_REGION="us-east-1",
+    AWS_ENDPOINT_URL="http://127.0.0.1:9",  # nothing listens; the S3 fixture supplies its own
+    SPARK_LOCAL_IP="127.0.0.1",
+    PYSPARK_PYTHON=sys.executable,
+)
+
+pytest_plugins = []
