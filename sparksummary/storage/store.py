@@ -1,0 +1,138 @@
+"""The interface of every store: a directory whose files appear whole and never change, except by growing.
+
+Every write can be repeated with the same arguments, so a caller that doesn't know whether one took effect
+simply makes it again. A missing file is a `FileNotFoundError`, a taken name a `FileExistsError`, and every
+other failure a `StorageError`.
+"""
+
+from __future__ import annotations
+
+import abc
+import builtins
+import os
+from collections.abc import Container, Iterator
+from typing import TYPE_CHECKING, NamedTuple
+
+from sparksummary.errors import StorageError
+
+if TYPE_CHECKING:
+    from sparksummary.storage.location import Location
+
+Bytes = bytes | bytearray | memoryview
+
+_TEMPORARY_PREFIX = ".sparksummary-tmp-"
+
+
+class AppendRefusedError(StorageError):
+    """Files can't grow here. The file is unchanged; store the bytes under a new name instead."""
+
+
+class Entry(NamedTuple):
+    """A file or directory. `mtime` is in seconds by the store's clock, and 0 where the store has none."""
+
+    name: str
+    size: int
+    is_dir: bool
+    mtime: float
+
+
+class Store(abc.ABC):
+    """A directory. Cheap to make, and safe to use from several threads and after a fork.
+
+    Names are relative to the directory, may hold `/`, and are never patterns. The name "" is the location
+    itself.
+    """
+
+    def __init__(self, location: Location) -> None:
+        self.location = location
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({self.location.url!r})"
+
+    @property
+    def appendable(self) -> bool:
+        """False where `append` is known to be refused. A mount may reveal that only when it is tried."""
+        return False
+
+    def child(self, name: str) -> Store:
+        """The store of a subdirectory, which need not exist."""
+        return self.location.child(name).open()
+
+    @abc.abstractmethod
+    def prepare(self) -> None:
+        """Make the directory, or say why files can't be stored in it."""
+
+    @abc.abstractmethod
+    def list(self, dir: str = "") -> builtins.list[Entry]:
+        """What a directory holds now, by base name and sorted. Empty if there is no such directory."""
+
+    def walk(self, skip: Container[str] = ()) -> Iterator[Entry]:
+        """Every file below the directory, by relative path, without entering directories named in `skip`."""
+        level = [""]
+        while level:
+            below = []
+            for prefix, entries in self._list_each(level):
+                for entry in entries:
+                    if not entry.is_dir:
+                        yield entry._replace(name=prefix + entry.name)
+                    elif entry.name not in skip:
+                        below.append(f"{prefix}{entry.name}/")
+            level = below
+
+    def _list_each(self, dirs: builtins.list[str]) -> Iterator[tuple[str, builtins.list[Entry]]]:
+        return ((dir, self.list(dir)) for dir in dirs)
+
+    @abc.abstractmethod
+    def stat(self, name: str) -> Entry | None:
+        """The entry with this name, or None."""
+
+    @abc.abstractmethod
+    def read(self, name: str, start: int = 0, end: int | None = None) -> bytes:
+        """Bytes `start` to `end` of a file. Fewer come back only where the file ends first."""
+
+    @abc.abstractmethod
+    def create(self, name: str, data: Bytes) -> None:
+        """Store a new file, whole or not at all, and make its parents.
+
+        Finding the same bytes under the name is success. Other bytes are kept: `FileExistsError`.
+        """
+
+    def append(self, name: str, data: Bytes, at: int) -> None:
+        """Make an existing file hold `data` from offset `at`, where the caller expects it to end.
+
+        A repeat, also with more bytes at the end of `data`, writes only what is missing. If the file is
+        shorter than `at`, or holds other bytes there, it is left alone: `FileExistsError`.
+        """
+        raise AppendRefusedError(f"cannot append to {name} in {self.location.url}: files can't grow there.")
+
+    @abc.abstractmethod
+    def replace(self, name: str, data: Bytes) -> None:
+        """Store a file, whole or not at all, whether or not the name is taken, and make its parents."""
+
+    @abc.abstractmethod
+    def delete(self, name: str, size: int | None = None) -> bool:
+        """Delete a file, and return whether this call did.
+
+        With `size`, a file of any other size is kept, and an `append` that succeeds is never lost.
+        """
+
+
+def normal_name(name: str) -> str:
+    """A relative name without empty or `.` parts. A name that could leave its directory is refused."""
+    parts = [part for part in name.split("/") if part not in ("", ".")]
+    if ".." in parts or "\0" in name:
+        raise ValueError(f"{name!r} can't name a file or run: it holds '..' or a NUL character.")
+    return "/".join(parts)
+
+
+def temporary_beside(path: str) -> str:
+    """A new path in the same directory, which neither TensorBoard nor `Store.list` shows."""
+    return f"{path.rpartition('/')[0]}/{_TEMPORARY_PREFIX}{os.urandom(12).hex()}"
+
+
+def is_temporary(basename: str) -> bool:
+    return basename.startswith(_TEMPORARY_PREFIX)
+
+
+def name_taken(url: str) -> FileExistsError:
+    return FileExistsError(f"cannot create {url}: the name is taken by other content, which was kept.")
