@@ -19,7 +19,7 @@ DATA_CLASS_TENSOR: DataClass
 DATA_CLASS_BLOB_SEQUENCE: DataClass
 
 class HistogramProto(_message.Message):
-    __slots__ = ("min", "max", "num", "sum", "sum_squares", "bucket_limit", "bucket")
+    __slots__ = ("min", "max", "num", "sum", "sum_squares", "bucket_limit", "bucket", "non_finite")
     MIN_FIELD_NUMBER: _ClassVar[int]
     MAX_FIELD_NUMBER: _ClassVar[int]
     NUM_FIELD_NUMBER: _ClassVar[int]
@@ -27,6 +27,7 @@ class HistogramProto(_message.Message):
     SUM_SQUARES_FIELD_NUMBER: _ClassVar[int]
     BUCKET_LIMIT_FIELD_NUMBER: _ClassVar[int]
     BUCKET_FIELD_NUMBER: _ClassVar[int]
+    NON_FINITE_FIELD_NUMBER: _ClassVar[int]
     min: float
     max: float
     num: float
@@ -34,7 +35,8 @@ class HistogramProto(_message.Message):
     sum_squares: float
     bucket_limit: _containers.RepeatedScalarFieldContainer[float]
     bucket: _containers.RepeatedScalarFieldContainer[float]
-    def __init__(self, min: _Optional[float] = ..., max: _Optional[float] = ..., num: _Optional[float] = ..., sum: _Optional[float] = ..., sum_squares: _Optional[float] = ..., bucket_limit: _Optional[_Iterable[float]] = ..., bucket: _Optional[_Iterable[float]] = ...) -> None: ...
+    non_finite: float
+    def __init__(self, min: _Optional[float] = ..., max: _Optional[float] = ..., num: _Optional[float] = ..., sum: _Optional[float] = ..., sum_squares: _Optional[float] = ..., bucket_limit: _Optional[_Iterable[float]] = ..., bucket: _Optional[_Iterable[float]] = ..., non_finite: _Optional[float] = ...) -> None: ...
 
 class SummaryMetadata(_message.Message):
     __slots__ = ("plugin_data", "display_name", "summary_description", "data_class")
