@@ -1,0 +1,1 @@
+"""Turn what users log into `Summary` messages, one module per kind. Nothing here does I/O."""

@@ -1,0 +1,16 @@
+"""Text, which TensorBoard renders as Markdown."""
+
+from sparksummary._proto.summary_pb2 import Summary
+from sparksummary._proto.tensor_pb2 import DT_STRING
+from sparksummary.summaries.numbers import describe
+from sparksummary.summaries.tensors import plugin_metadata, shape_of, tensor_value
+
+
+def text(tag: str, data: object) -> Summary.Value:
+    """A string, or a list or table of strings."""
+    value = tensor_value(tag, data, plugin_metadata("text"))
+    if value.tensor.dtype != DT_STRING:
+        raise TypeError(f"tag {tag!r}: expected text, got {describe(data)}")
+    if len(shape := shape_of(value.tensor)) > 2:
+        raise ValueError(f"tag {tag!r}: expected a string, a list or a table of strings, got shape {shape}")
+    return value
