@@ -1,0 +1,1 @@
+"""Bytes only: checksums, records, scalar columns and file names."""

@@ -1,0 +1,1 @@
+"""Files to events and tables, with damage reports."""

@@ -1,0 +1,201 @@
+"""Turn the bytes of an event file into scalar columns and other events.
+
+Protobuf defines the result. Array operations only take over the records of a shape that protobuf has already
+read as one scalar, so the result doesn't depend on which path a record takes or on how the bytes arrive.
+"""
+
+import heapq
+from collections.abc import Container, Iterable
+from dataclasses import dataclass
+
+import numpy as np
+from google.protobuf.message import DecodeError
+from numpy.typing import NDArray
+
+from sparksummary._proto.event_pb2 import Event
+from sparksummary._proto.summary_pb2 import SummaryMetadata
+from sparksummary.format.peeking import peek_tags
+from sparksummary.format.records import FOOTER, HEADER_BYTES, Damage
+from sparksummary.format.scalars import Scalars, concatenate
+from sparksummary.format.scanning import Records, RecordScanner
+from sparksummary.format.shapes import NO_SHAPE, Shapes
+from sparksummary.summaries.kinds import scalar_of
+
+NOT_AN_EVENT = "an intact record that is not an event"
+
+_ARRAY_RECORDS = 64  # below this protobuf beats array operations
+_PEEK_BYTES = 1024  # below this, decoding a record is as quick as looking for its tags
+_UNCONFIRMED = -1
+
+
+@dataclass(frozen=True, eq=False)
+class Batch:
+    """What some bytes held, each part in file order. `offsets` has the record offset of each scalar.
+
+    An event with scalars and more is in both parts: in `others` it lacks the scalars. `scalars.tags` lists
+    every scalar tag that the decoder has met so far, so a tag keeps its number from batch to batch.
+    """
+
+    scalars: Scalars
+    offsets: NDArray[np.int64]
+    others: list[tuple[int, Event]]
+    damage: list[Damage]
+
+
+class EventDecoder:
+    """Decodes one file, from `offset` on. `path` is only for damage reports.
+
+    `metadata` maps each tag to the first metadata seen for it. The decoder fills it, and needs it to
+    recognise tensors as scalars, so pass the same dict for all files of a run. With `wanted`, large records
+    that hold values, but none under those tags, are verified and then skipped undecoded.
+    """
+
+    def __init__(
+        self,
+        path: str,
+        offset: int = 0,
+        metadata: dict[str, SummaryMetadata] | None = None,
+        *,
+        wanted: Container[str] | None = None,
+    ) -> None:
+        self.path = path
+        self.metadata = {} if metadata is None else metadata
+        self._wanted = wanted
+        self._scanner = RecordScanner(path, offset)
+        self._numbers: dict[str, int] = {}
+        self._shapes: Shapes | None = None
+        self._tag_of_shape = np.empty(0, np.int32)
+        self._points: list[tuple[int, int, int, float, float, float | None]] = []  # from protobuf
+        self._others: list[tuple[int, Event]] = []
+        self._damage: list[Damage] = []
+
+    @property
+    def offset(self) -> int:
+        """The first byte not yet consumed. A new decoder can take over from there."""
+        return self._scanner.offset
+
+    @property
+    def pending(self) -> int:
+        """How many bytes were fed beyond `offset`."""
+        return self._scanner.pending
+
+    def feed(self, data: bytes | bytearray | memoryview) -> Batch:
+        """Decode what the file's next bytes complete."""
+        return self._batch(self._scanner.feed(bytes(data)))
+
+    def finish(self) -> Batch:
+        """Decode what only the end of the file decides. A torn tail is not damage, and stays pending."""
+        return self._batch(self._scanner.finish())
+
+    def _batch(self, scanned: Iterable[Records | Damage]) -> Batch:
+        parts: list[tuple[Scalars, NDArray[np.int64]]] = []
+        for item in scanned:
+            if isinstance(item, Damage):
+                self._damage.append(item)
+            elif len(item) < _ARRAY_RECORDS:
+                bounds = item.bounds.tolist()
+                for row in range(len(item)):
+                    self._parse(item, bounds[row], bounds[row + 1])
+            else:
+                parts += self._take_points()
+                parts.append(self._slice(item))
+        parts += self._take_points()
+        scalars = concatenate(tuple(self._numbers), [scalars for scalars, _ in parts])
+        offsets = np.concatenate([np.empty(0, np.int64), *(offsets for _, offsets in parts)])
+        batch = Batch(scalars, offsets, self._others, self._damage)
+        self._others, self._damage = [], []
+        return batch
+
+    def _slice(self, records: Records) -> tuple[Scalars, NDArray[np.int64]]:
+        if self._shapes is None:
+            self._shapes = Shapes()
+        sliced = self._shapes.slice(records)
+        if new := len(self._shapes) - len(self._tag_of_shape):
+            self._tag_of_shape = np.append(self._tag_of_shape, np.full(new, _UNCONFIRMED, np.int32))
+        tag = self._tag_of_shape.take(sliced.shape)
+        offsets = records.bounds[:-1] + records.base
+        if tag.min() != _UNCONFIRMED:
+            return Scalars((), tag, sliced.step, sliced.wall_time, sliced.value, sliced.weight), offsets
+
+        parsed = self._confirm(records, sliced.shape, np.flatnonzero(tag == _UNCONFIRMED))
+        tag = self._tag_of_shape.take(sliced.shape)
+        scalars = Scalars((), tag, sliced.step, sliced.wall_time, sliced.value, sliced.weight)
+        if not parsed:
+            return scalars, offsets
+        rows = np.delete(np.arange(len(tag)), parsed)
+        parts = [(scalars.select(rows), offsets[rows]), *self._take_points()]
+        if len(parts) == 1:
+            return parts[0]
+        offsets = np.concatenate([offsets for _, offsets in parts])
+        order = np.argsort(offsets, kind="stable")
+        return concatenate((), [scalars for scalars, _ in parts]).select(order), offsets[order]
+
+    def _confirm(self, records: Records, shape: NDArray[np.intp], rows: NDArray[np.intp]) -> list[int]:
+        """Give protobuf, in file order, those of `rows` that no confirmed shape covers. Return them.
+
+        The record that confirms a shape is left to the arrays like the rest of that shape.
+        """
+        rows = rows[np.argsort(shape[rows], kind="stable")]
+        shapes = shape[rows]
+        leads = (shapes == NO_SHAPE) | np.append(True, shapes[1:] != shapes[:-1])
+        queue = sorted(zip(rows[leads].tolist(), np.flatnonzero(leads).tolist(), strict=True))
+        parsed = []
+        while queue:
+            row, index = heapq.heappop(queue)
+            points = len(self._points)
+            self._parse(records, records.bounds.item(row), records.bounds.item(row + 1))
+            if shapes.item(index) != NO_SHAPE:
+                if len(self._points) > points:
+                    self._tag_of_shape[shapes.item(index)] = self._points.pop()[1]
+                    continue
+                # A tensor that is no scalar yet may become one, once its tag's metadata has come.
+                if index + 1 < len(rows) and not leads.item(index + 1):
+                    heapq.heappush(queue, (rows.item(index + 1), index + 1))
+            parsed.append(row)
+        return parsed
+
+    def _parse(self, records: Records, start: int, end: int) -> None:
+        """The protobuf path."""
+        offset = records.base + start
+        payload = memoryview(records.data)[start + HEADER_BYTES : end - FOOTER.size]
+        if self._wanted is not None and len(payload) >= _PEEK_BYTES:
+            tags = peek_tags(payload)
+            if tags and not any(tag in self._wanted for tag in tags):
+                return
+        try:
+            event = Event.FromString(bytes(payload))
+        except (DecodeError, UnicodeDecodeError):
+            self._damage.append(Damage(self.path, offset, end - start, NOT_AN_EVENT))
+            return
+        values = event.summary.value
+        taken = []
+        for index, value in enumerate(values):
+            tag = value.tag or value.node_name
+            if tag not in self.metadata and value.HasField("metadata"):
+                # A copy, because a part of a message keeps all of it alive, images included.
+                self.metadata[tag] = SummaryMetadata.FromString(value.metadata.SerializeToString())
+            number = scalar_of(value, self.metadata.get(tag))
+            if number is not None:
+                if len(values) == 1 and event.HasField("exact_value"):
+                    number = event.exact_value
+                weight = event.weight if event.HasField("weight") else None
+                tag_number = self._numbers.setdefault(tag, len(self._numbers))
+                self._points.append((offset, tag_number, event.step, event.wall_time, number, weight))
+                taken.append(index)
+        if taken and len(taken) == len(values):
+            return
+        for index in reversed(taken):
+            del values[index]
+        self._others.append((offset, event))
+
+    def _take_points(self) -> list[tuple[Scalars, NDArray[np.int64]]]:
+        if not self._points:
+            return []
+        offsets, tags, steps, wall_times, values, weights = zip(*self._points, strict=True)
+        self._points = []
+        weight = None
+        if weights.count(None) < len(weights):
+            weight = np.array([1.0 if weight is None else weight for weight in weights])
+        tag, step = np.array(tags, np.int32), np.array(steps, np.int64)
+        scalars = Scalars((), tag, step, np.array(wall_times), np.array(values), weight)
+        return [(scalars, np.array(offsets, np.int64))]
