@@ -13,4 +13,7 @@ os.environ.update(
     PYSPARK_PYTHON=sys.executable,
 )
 
-pytest_plugins = []
+pytest_plugins = [
+    "tests.support.tensorboard",
+    "tests.support.browser",
+]

@@ -56,16 +56,23 @@ class Grid:
 
     def count(self, values: NDArray[np.float64]) -> NDArray[np.intp]:
         """Count a flat array of values, all of which lie on this grid."""
-        with np.errstate(under="ignore"):
-            if abs(self.exponent) < 1023:
-                numbers = values * math.ldexp(1.0, -self.exponent)
-            else:  # the factor itself is out of range
-                numbers = np.ldexp(values, -self.exponent)
+        if self.exponent > 0:
+            numbers = np.floor(values)  # first, or scaling down could round a tiny negative value to zero
+            numbers *= math.ldexp(1.0, -self.exponent)
+        elif self.exponent > -1024:
+            numbers = values * math.ldexp(1.0, -self.exponent)
+        else:  # the factor itself is beyond float64
+            numbers = np.ldexp(values, -self.exponent)
         np.floor(numbers, out=numbers)
-        if self.exponent > 0 and self.first < 0:  # scaling down can round a tiny negative value to zero
-            numbers[(numbers == 0) & (values < 0)] = -1
-        numbers -= self.first
-        return np.bincount(numbers.astype(np.intp), minlength=self.size)
+        # From 2**52 on, a float's low bits are those of the integer. Reading them is faster than a cast.
+        if self.first >= -(2**52):
+            numbers += float(2**52 - self.first)
+        else:  # that difference would be rounded
+            numbers -= float(self.first)
+            numbers += 2.0**52
+        indexes = numbers.view(np.int64)
+        indexes &= 2**52 - 1
+        return np.bincount(indexes, minlength=self.size)
 
     def gather(self, finer: "Grid", counts: NDArray[Any]) -> NDArray[np.float64]:
         """Move the counts of a grid that nests in this one into this one's buckets."""

@@ -20,7 +20,7 @@ from sparksummary.summaries.tensors import from_tensor
 
 _ESTIMATORS = ("auto", "fd", "doane", "scott", "stone", "rice", "sturges", "sqrt")
 _MAX_ESTIMATED_BUCKETS = 10_000
-_CHUNK = 32_768  # values; a chunk and its temporaries stay in the processor's cache
+_CHUNK = 65_536  # values; a chunk and its temporaries stay in the processor's cache
 _DOT = 8_192  # values; BLAS starts threads for longer products, which only costs time here
 
 
