@@ -66,7 +66,9 @@ class Scalars:
     def select(self, rows: slice | NDArray[np.bool_] | NDArray[np.integer[Any]]) -> "Scalars":
         """The given rows, with the same `tags`."""
         weight = None if self.weight is None else self.weight[rows]
-        return Scalars(self.tags, self.tag[rows], self.step[rows], self.wall_time[rows], self.value[rows], weight)
+        return Scalars(
+            self.tags, self.tag[rows], self.step[rows], self.wall_time[rows], self.value[rows], weight
+        )
 
 
 def concatenate(tags: Sequence[str], parts: Sequence[Scalars]) -> Scalars:
@@ -78,7 +80,9 @@ def concatenate(tags: Sequence[str], parts: Sequence[Scalars]) -> Scalars:
         return Scalars(tags, part.tag, part.step, part.wall_time, part.value, part.weight)
     weight = None
     if any(part.weight is not None for part in parts):
-        weight = np.concatenate([np.ones(len(part)) if part.weight is None else part.weight for part in parts])
+        weight = np.concatenate(
+            [np.ones(len(part)) if part.weight is None else part.weight for part in parts]
+        )
     return Scalars(
         tags,
         np.concatenate([part.tag for part in parts]),

@@ -4,7 +4,7 @@ Damage runs from the first byte that doesn't start an intact record to the next 
 the stream ends in is a torn tail: its writer may still complete it, so it is held back and is not damage.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import pairwise
 
@@ -44,7 +44,7 @@ class RecordScanner:
     """Scans one stream, from `offset`. Exhaust each iterator it returns before the next call."""
 
     def __init__(self, path: str, offset: int = 0) -> None:
-        self._path = path
+        self.path = path
         self._base = offset  # of the first byte held
         self._held: list[bytes] = []
         self._held_bytes = 0
@@ -64,7 +64,13 @@ class RecordScanner:
     @property
     def open_damage(self) -> Damage | None:
         """Damage whose end has not arrived yet."""
-        return self._open_damage and Damage(self._path, self.offset, self.pending, self._open_damage[1])
+        return self._open_damage and Damage(self.path, self.offset, self.pending, self._open_damage[1])
+
+    def scan(self, chunks: Iterable[bytes]) -> Iterator[Records | Damage]:
+        """Feed every chunk, and finish."""
+        for chunk in chunks:
+            yield from self.feed(chunk)
+        yield from self.finish()
 
     def feed(self, data: bytes) -> Iterator[Records | Damage]:
         """Yield, in order, what `data` completes."""
@@ -100,7 +106,7 @@ class RecordScanner:
                     break
                 start, reason = self._open_damage
                 at, self._open_damage = found, None
-                yield Damage(self._path, start, base + at - start, reason)
+                yield Damage(self.path, start, base + at - start, reason)
 
             window = buffer[at : at + WINDOW_BYTES]
             if at >= suspect_until and len(window) >= ARRAY_BYTES and _starts_small(data, at):

@@ -5,7 +5,7 @@ read as one scalar, so the result doesn't depend on which path a record takes or
 """
 
 import heapq
-from collections.abc import Container, Iterable
+from collections.abc import Container, Iterable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,7 +13,7 @@ from google.protobuf.message import DecodeError
 from numpy.typing import NDArray
 
 from sparksummary._proto.event_pb2 import Event
-from sparksummary._proto.summary_pb2 import SummaryMetadata
+from sparksummary._proto.summary_pb2 import Summary, SummaryMetadata
 from sparksummary.format.peeking import peek_tags
 from sparksummary.format.records import FOOTER, HEADER_BYTES, Damage
 from sparksummary.format.scalars import Scalars, concatenate
@@ -40,6 +40,34 @@ class Batch:
     offsets: NDArray[np.int64]
     others: list[tuple[int, Event]]
     damage: list[Damage]
+
+
+def tag_of(value: Summary.Value) -> str:
+    return value.tag or value.node_name
+
+
+def note_metadata(value: Summary.Value, metadata: dict[str, SummaryMetadata]) -> str:
+    """Record the value's metadata if it is its tag's first. Return the tag."""
+    tag = tag_of(value)
+    if tag not in metadata and value.HasField("metadata"):
+        # A copy, because a part of a message keeps all of it alive, images included.
+        metadata[tag] = SummaryMetadata.FromString(value.metadata.SerializeToString())
+    return tag
+
+
+def parse_event(
+    path: str, records: Records, start: int, end: int, wanted: Container[str] | None
+) -> Event | Damage | None:
+    """Decode the record at `records.data[start:end]`, unless it is large and has only unwanted values."""
+    payload = slice(start + HEADER_BYTES, end - FOOTER.size)
+    if wanted is not None and end - start >= _PEEK_BYTES:
+        tags = peek_tags(memoryview(records.data)[payload])
+        if tags and not any(tag in wanted for tag in tags):
+            return None
+    try:
+        return Event.FromString(records.data[payload])
+    except (DecodeError, UnicodeDecodeError):
+        return Damage(path, records.base + start, end - start, NOT_AN_EVENT)
 
 
 class EventDecoder:
@@ -78,6 +106,12 @@ class EventDecoder:
     def pending(self) -> int:
         """How many bytes were fed beyond `offset`."""
         return self._scanner.pending
+
+    def decode(self, chunks: Iterable[bytes]) -> Iterator[Batch]:
+        """Feed every chunk, and finish."""
+        yield from map(self.feed, chunks)
+        if self.pending:
+            yield self.finish()
 
     def feed(self, data: bytes | bytearray | memoryview) -> Batch:
         """Decode what the file's next bytes complete."""
@@ -157,23 +191,15 @@ class EventDecoder:
     def _parse(self, records: Records, start: int, end: int) -> None:
         """The protobuf path."""
         offset = records.base + start
-        payload = memoryview(records.data)[start + HEADER_BYTES : end - FOOTER.size]
-        if self._wanted is not None and len(payload) >= _PEEK_BYTES:
-            tags = peek_tags(payload)
-            if tags and not any(tag in self._wanted for tag in tags):
-                return
-        try:
-            event = Event.FromString(bytes(payload))
-        except (DecodeError, UnicodeDecodeError):
-            self._damage.append(Damage(self.path, offset, end - start, NOT_AN_EVENT))
+        event = parse_event(self.path, records, start, end, self._wanted)
+        if isinstance(event, Damage):
+            self._damage.append(event)
+        if not isinstance(event, Event):
             return
         values = event.summary.value
         taken = []
         for index, value in enumerate(values):
-            tag = value.tag or value.node_name
-            if tag not in self.metadata and value.HasField("metadata"):
-                # A copy, because a part of a message keeps all of it alive, images included.
-                self.metadata[tag] = SummaryMetadata.FromString(value.metadata.SerializeToString())
+            tag = note_metadata(value, self.metadata)
             number = scalar_of(value, self.metadata.get(tag))
             if number is not None:
                 if len(values) == 1 and event.HasField("exact_value"):

@@ -1,0 +1,105 @@
+"""Read whole events, of any kind, as protobuf messages."""
+
+import itertools
+import os
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from sparksummary._proto.event_pb2 import Event
+from sparksummary._proto.summary_pb2 import SummaryMetadata
+from sparksummary.format.records import Damage
+from sparksummary.format.scanning import RecordScanner
+from sparksummary.reading.decoding import note_metadata, parse_event, tag_of
+from sparksummary.reading.files import File, find_files, stream
+from sparksummary.reading.reporting import DamageReport
+from sparksummary.reading.restarts import Start, is_start, survivors
+from sparksummary.reading.selection import wanted_tags
+
+
+def read_events(
+    logdir: str | os.PathLike[str],
+    *,
+    tags: str | Iterable[str] | None = None,
+    raw: bool = False,
+    strict: bool = False,
+    storage_options: Mapping[str, Any] | None = None,
+) -> Iterator[tuple[str, Event]]:
+    """Iterate over (run, event) for a logdir, a run or one event file, by run and then in file order.
+
+    Values that a restart or rewind dropped are left out, so steps rise within each tag. That takes holding one
+    run's events in memory. `raw=True` streams every event as it is stored. With `tags`, events hold only the
+    values of those exact names, and events without any are left out. Damage is skipped with a warning, or
+    raises `DamageError` if `strict`.
+    """
+    wanted = wanted_tags(tags)
+    return _read(find_files(logdir, storage_options), wanted, raw, strict)
+
+
+def _read(
+    files: Sequence[File], wanted: frozenset[str] | None, raw: bool, strict: bool
+) -> Iterator[tuple[str, Event]]:
+    for run, contents in itertools.groupby(stream(files), lambda content: content[0].run):
+        events = (event for file, chunks in contents for event in _parse(file, chunks, wanted, strict))
+        for event in events if raw else _surviving(events):
+            if wanted is None or event.summary.value:
+                yield run, event
+
+
+def _parse(
+    file: File, chunks: Iterable[bytes], wanted: frozenset[str] | None, strict: bool
+) -> Iterator[Event]:
+    """The file's events; with `wanted`, only those values, and restarts."""
+    path = file.url
+    with DamageReport(strict) as report:
+        for records in RecordScanner(path).scan(chunks):
+            if isinstance(records, Damage):
+                report.add([records])
+                continue
+            for start, end in itertools.pairwise(records.bounds.tolist()):
+                event = parse_event(path, records, start, end, wanted)
+                if isinstance(event, Damage):
+                    report.add([event])
+                elif event is not None and (
+                    wanted is None
+                    or is_start(event)
+                    or _keep_values(event, [tag_of(value) in wanted for value in event.summary.value])
+                ):
+                    yield event
+
+
+def _keep_values(event: Event, keep: Sequence[bool]) -> bool:
+    """Delete the other values, and return whether any is left."""
+    for index in reversed(range(len(keep))):
+        if not keep[index]:
+            del event.summary.value[index]
+    return any(keep)
+
+
+def _surviving(events: Iterable[Event]) -> Iterator[Event]:
+    """A run's events without the dropped values. A tag's metadata moves to its first survivor."""
+    numbers: dict[str, int] = {}
+    metadata: dict[str, SummaryMetadata] = {}
+    tag, step, stored = [], [], []
+    starts: list[Start] = []
+    for event in events:
+        if is_start(event):
+            starts.append((len(step), event.step))
+        for value in event.summary.value:
+            tag.append(numbers.setdefault(note_metadata(value, metadata), len(numbers)))
+            step.append(event.step)
+        stored.append(event.SerializeToString())  # a message takes ten times the memory of its bytes
+
+    keep = np.zeros(len(step), np.bool_)
+    keep[survivors(np.array(tag, np.int32), np.array(step, np.int64), starts)] = True
+    flags = iter(keep.tolist())
+    for event in map(Event.FromString, stored):
+        values = event.summary.value
+        if values and not _keep_values(event, list(itertools.islice(flags, len(values)))):
+            continue
+        for value in values:
+            first = metadata.pop(tag_of(value), None)
+            if first is not None and not value.HasField("metadata"):
+                value.metadata.CopyFrom(first)
+        yield event
