@@ -121,6 +121,8 @@ def as_numpy(tag: str, values: Any) -> NDArray[Any]:
         return np.where(values.mask, np.nan, values.data)
     if isinstance(values, np.ndarray):
         return np.asarray(values)
+    if isinstance(values, bytearray):  # text, which NumPy would take for small integers
+        return np.asarray(bytes(values))
     try:
         try:
             return np.asarray(_unwrap(values))
