@@ -1,0 +1,109 @@
+"""The rows that a merge works on, and the array operations that sort and group them.
+
+A *series* is one tag of one kind in one run, and a *cell* is one step of a series. For kinds other than
+scalars, `value` is the number of a blob.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Rows = NDArray[np.void]
+Ints = NDArray[np.integer[Any]]
+Mask = NDArray[np.bool_]
+
+CONTRIBUTION = np.dtype(
+    [
+        ("series", "i4"),
+        ("context", "i4"),
+        ("step", "i8"),
+        ("offset", "i8"),  # of its record in its file, which orders the writes to one cell
+        ("wall_time", "f8"),
+        ("value", "f8"),
+        ("weight", "f8"),
+        ("count", "i4"),  # how many logged points it stands for
+        ("layer", "i4"),  # filled in by the rules
+    ]
+)
+POINT = np.dtype([("series", "i4"), ("origin", "i4"), ("step", "i8"), ("wall_time", "f8"), ("value", "f8")])
+TALLY = np.dtype([("series", "i4"), ("outcome", "i4"), ("step", "i8"), ("count", "i8")])
+
+
+def join(parts: Sequence[Rows], dtype: np.dtype[np.void]) -> Rows:
+    filled = [part for part in parts if len(part)]
+    if len(filled) < 2:
+        return filled[0] if filled else np.empty(0, dtype)
+    return np.concatenate([part.view(np.uint8) for part in filled]).view(dtype)  # bytes copy much faster
+
+
+def pick(rows: Rows, mask: Mask) -> Rows:
+    return rows if mask.all() else rows.take(np.flatnonzero(mask))
+
+
+def order_by(*columns: Ints) -> Ints:
+    """The stable order by the first column, then the second, and so on."""
+    count = len(columns[0])
+    if count < 256:
+        return np.lexsort(columns[::-1])
+    # Where they fit, the columns and the row number become one integer, which sorts several times faster.
+    row_bits = shift = count.bit_length()
+    keys = np.arange(count, dtype=np.int64)
+    for column in reversed(columns):
+        part = column.astype(np.int64)
+        low = int(part.min())
+        bits = (int(part.max()) - low).bit_length()
+        if shift + bits > 63:
+            return np.lexsort(columns[::-1])
+        if bits:
+            part -= low
+            part <<= shift
+            keys |= part
+            shift += bits
+    if not (keys[1:] > keys[:-1]).all():
+        keys.sort()
+    keys &= (1 << row_bits) - 1
+    return keys
+
+
+def sort_cells(rows: Rows) -> Rows:
+    return rows.take(order_by(rows["series"], rows["step"]))
+
+
+def opens(*columns: NDArray[Any]) -> Mask:
+    """Which rows differ from the row before in any column, and so open a group."""
+    mask = np.zeros(len(columns[0]), bool)
+    mask[:1] = True
+    for column in columns:
+        mask[1:] |= column[1:] != column[:-1]
+    return mask
+
+
+def groups(opening: Mask) -> tuple[Ints, Ints]:
+    """The first row and the size of each group."""
+    starts = np.flatnonzero(opening)
+    return starts, np.diff(starts, append=len(opening))
+
+
+def closes(opening: Mask) -> Mask:
+    """Which rows are the last of their group."""
+    return np.roll(opening, -1)
+
+
+def differ(left: NDArray[np.float64], right: NDArray[np.float64]) -> Mask:
+    """Like `!=`, except that NaN is the same as NaN."""
+    unequal: Mask = (left != right) & ~(np.isnan(left) & np.isnan(right))
+    return unequal
+
+
+def distinct(column: Ints) -> tuple[Ints, Ints]:
+    """The sorted distinct values of a non-empty column, and each row's index among them."""
+    low = int(column.min())
+    span = int(column.max()) - low + 1
+    if span > 4 * len(column) + 1024:
+        return np.unique(column, return_inverse=True)
+    shifted = column.astype(np.int64) - low
+    seen = np.zeros(span, bool)
+    seen[shifted] = True
+    return np.flatnonzero(seen) + low, (np.cumsum(seen) - 1)[shifted]

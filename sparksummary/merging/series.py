@@ -1,0 +1,144 @@
+"""Turn decoded events into rows, and rows back into records."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from sparksummary._proto.event_pb2 import Event, SessionLog
+from sparksummary._proto.summary_pb2 import DATA_CLASS_SCALAR, Summary, SummaryMetadata
+from sparksummary.format.records import frame
+from sparksummary.format.scalars import Scalars, encode_scalars
+from sparksummary.merging.columns import CONTRIBUTION, Ints, Mask, Rows, join, opens, pick
+from sparksummary.merging.scratch import Blobs
+from sparksummary.reading.decoding import Batch
+from sparksummary.summaries.kinds import kind_of
+
+SCALAR = "scalar"
+EVENT_KINDS = frozenset({"graph_def", "log_message", "session_log", "tagged_run_metadata", "meta_graph_def"})
+"""Events without a summary. Each kind is a series of its own, with no tag unless the event has one."""
+
+_SCALAR_BYTES, _BLOB_BYTES = 50, 28  # a record's size apart from its tag or blob, roughly
+
+
+class Series(NamedTuple):
+    sub_run: str  # "" for the run itself
+    tag: str
+    kind: str
+
+
+def is_start(event: Event) -> bool:
+    return event.session_log.status == SessionLog.START
+
+
+class SeriesIndex:
+    """Numbers the series of one run, and holds what their rows refer to."""
+
+    def __init__(self) -> None:
+        self.items: list[Series] = []
+        self.blobs = Blobs()
+        self.metadata: dict[str, SummaryMetadata] = {}
+        self._numbers: dict[Series, int] = {}
+        self._facts = np.empty(0, [("parent", "i4"), ("scalar", "?"), ("tag_bytes", "i4")])
+
+    def __len__(self) -> int:
+        return len(self.items)
+
+    def number(self, series: Series) -> int:
+        number = self._numbers.get(series)
+        if number is None:
+            if series.sub_run:
+                self.number(series._replace(sub_run=""))
+            number = self._numbers[series] = len(self.items)
+            self.items.append(series)
+        return number
+
+    def parents(self) -> Ints:
+        """For each series, the series of the same tag and kind in the run itself."""
+        return self._current_facts()["parent"]
+
+    def are_scalar(self) -> Mask:
+        return self._current_facts()["scalar"]
+
+    def _current_facts(self) -> Rows:
+        if new := self.items[len(self._facts) :]:
+            rows = [(self._numbers[s._replace(sub_run="")], s.kind == SCALAR, len(s.tag)) for s in new]
+            self._facts = np.append(self._facts, np.array(rows, self._facts.dtype))
+        return self._facts
+
+    def rows_of(self, batch: Batch, sub_run: str = "") -> Rows:
+        """One contribution per value, with its record's offset and no context yet."""
+        scalars = batch.scalars
+        numbers = np.zeros(len(scalars.tags), np.int32)
+        for tag in np.flatnonzero(np.bincount(scalars.tag)).tolist():
+            numbers[tag] = self.number(Series(sub_run, scalars.tags[tag], SCALAR))
+        rows = np.zeros(len(scalars), CONTRIBUTION)
+        rows["series"], rows["step"], rows["offset"] = numbers[scalars.tag], scalars.step, batch.offsets
+        rows["wall_time"], rows["value"], rows["count"] = scalars.wall_time, scalars.value, 1
+        rows["weight"] = 1 if scalars.weight is None else scalars.weight
+        others = [
+            (self.number(Series(sub_run, tag, kind)), 0, event.step, offset, event.wall_time, blob, 1, 1, 0)
+            for offset, event in batch.others
+            for tag, kind, blob in self._blobs_of(event)
+        ]
+        return join([rows, np.array(others, CONTRIBUTION)], CONTRIBUTION)
+
+    def _blobs_of(self, event: Event) -> Iterator[tuple[str, str, int]]:
+        """A blob is an event without a step or a time, and with at most one value."""
+        what = event.WhichOneof("what") or ""
+        if what in EVENT_KINDS and not is_start(event):
+            bare = Event(**{what: getattr(event, what)})
+            yield event.tagged_run_metadata.tag, what, self.blobs.put(bare.SerializeToString())
+        for value in event.summary.value:
+            first = self.metadata.get(value.tag)
+            if first is not None and not value.HasField("metadata"):
+                value.metadata.CopyFrom(first)  # the event that carried it may be dropped
+            kind = kind_of(value)
+            yield value.tag, "tensor" if kind == SCALAR else kind, self.put_value(value)
+
+    def put_value(self, value: Summary.Value) -> int:
+        event = Event()
+        event.summary.value.append(value)
+        return self.blobs.put(event.SerializeToString())
+
+    def value_of(self, blob: float) -> Summary.Value:
+        return Event.FromString(self.blobs.get(blob)).summary.value[0]
+
+    def size_of(self, points: Rows) -> int:
+        """About how many bytes these points take when published."""
+        scalar = self.are_scalar()[points["series"]]
+        tags = self._current_facts()["tag_bytes"][points["series"][scalar]]
+        blobs = self.blobs.sizes(points["value"][~scalar])
+        return int(tags.sum() + _SCALAR_BYTES * len(tags) + blobs.sum() + _BLOB_BYTES * len(blobs))
+
+    def records_of(self, points: Rows) -> Iterator[bytes | memoryview]:
+        """Encode points that are sorted by cell. Each series keeps its order."""
+        wall_times = points["wall_time"]
+        wall_times[~np.isfinite(wall_times)] = 0  # the Rust loader gives up on a file at such a time
+        scalar = self.are_scalar()[points["series"]]
+        yield from self._scalar_records(pick(points, scalar))
+        for _, _, step, wall_time, blob in pick(points, ~scalar).tolist():
+            yield frame(Event(wall_time=wall_time, step=step).SerializeToString() + self.blobs.get(blob))
+
+    def _scalar_records(self, points: Rows) -> Iterator[bytes | memoryview]:
+        opening = opens(points["series"])
+        tags = [self.items[series].tag for series in points["series"][opening].tolist()]
+        plain = np.ones(len(points), bool)
+        for tag, row in zip(tags, np.flatnonzero(opening).tolist(), strict=True):
+            metadata = self.metadata.get(tag)
+            if metadata and (metadata.display_name or metadata.summary_description):
+                plain[row] = False
+                yield _described(tag, metadata, *points[row].tolist()[2:])
+        tag = (np.cumsum(opening) - 1).astype(np.int32)
+        columns = (np.ascontiguousarray(points[name]) for name in ("step", "wall_time", "value"))
+        scalars = Scalars(tags, tag, *columns)
+        yield memoryview(encode_scalars(scalars if plain.all() else scalars.select(plain)))
+
+
+def _described(tag: str, metadata: SummaryMetadata, step: int, wall_time: float, number: float) -> bytes:
+    event = Event(wall_time=wall_time, step=step, exact_value=number)
+    with np.errstate(over="ignore"):
+        value = event.summary.value.add(tag=tag, simple_value=float(np.float32(number)), metadata=metadata)
+    value.metadata.plugin_data.plugin_name = "scalars"
+    value.metadata.data_class = DATA_CLASS_SCALAR  # without it the Rust loader drops the description
+    return frame(event.SerializeToString())
