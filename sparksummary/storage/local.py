@@ -19,7 +19,6 @@ from collections.abc import Iterator
 from sparksummary.errors import StorageError
 from sparksummary.storage import mounts
 from sparksummary.storage.store import (
-    AppendRefusedError,
     Bytes,
     Entry,
     Store,
@@ -43,7 +42,11 @@ class LocalStore(Store):
         return self._allows("append") and sys.platform != "win32"
 
     def prepare(self) -> None:
-        root = self.location.path
+        root, mount = self.location.path, self.location.options.get("mount")
+        if mount and not os.path.isdir(mount):
+            raise StorageError(
+                f"cannot use {root}: dbfs: URLs need the {mount} mount of a Databricks cluster."
+            )
         with _explained("use the directory", root):
             _make_directory(root)
             if not os.access(root, os.W_OK | os.X_OK):

@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from sparksummary.storage.local import LocalStore
+from sparksummary.storage.remote import RemoteStore
 from sparksummary.storage.store import Store, normal_name
 
 
@@ -21,6 +22,11 @@ class Location:
     authority: str
     path: str
     options: Mapping[str, Any] = dataclasses.field(default_factory=dict, hash=False)
+
+    def __post_init__(self) -> None:
+        if ":" in self.path and self.scheme.endswith(("hdfs", "viewfs")):
+            name = next(part for part in self.path.split("/") if ":" in part)
+            raise ValueError(f"{name!r} can't name a file or run on HDFS, which forbids ':' in names.")
 
     def __repr__(self) -> str:
         return f"Location({self.url!r})"
@@ -42,4 +48,4 @@ class Location:
 
     def open(self) -> Store:
         """The store here. Nothing is imported, contacted or created until it is used."""
-        return LocalStore(self)
+        return LocalStore(self) if self.is_local else RemoteStore(self)

@@ -1,0 +1,118 @@
+"""HDFS over HTTP, through the `hdfs` package. fsspec's own WebHDFS reports failed renames as successes."""
+
+from __future__ import annotations
+
+import builtins
+import importlib
+from typing import TYPE_CHECKING, Any
+
+import hdfs
+import requests
+
+from sparksummary.errors import StorageError
+from sparksummary.storage import secrets, threads
+from sparksummary.storage.clients.base import Failure, HadoopClient, base_name
+from sparksummary.storage.clients.tokens import ambient_token
+from sparksummary.storage.store import Entry
+
+if TYPE_CHECKING:
+    from sparksummary.storage.location import Location
+
+_SOCKET_TIMEOUT_SECS = (5, 60)
+
+secrets.redact_logs("urllib3.connectionpool", "urllib3.connection", "hdfs.client")
+
+
+class WebHdfsClient(HadoopClient):
+    def __init__(self, location: Location, options: dict[str, Any]) -> None:
+        protocol = "https" if location.scheme == "swebhdfs" else "http"
+        hosts = options.get("namenodes") or [location.authority]
+        session = _Session(options.get("verify"))
+        session.mount(
+            f"{protocol}://", requests.adapters.HTTPAdapter(pool_maxsize=threads.MAX_CALLS_IN_FLIGHT)
+        )
+        token = options.get("token") or (options.get("kerberos") and ambient_token(location.authority))
+        if token:
+            secrets.remember({"token": token})
+            session.params = {"delegation": token}
+        elif options.get("kerberos"):
+            session.auth = _negotiate()
+        else:
+            session.params = {"user.name": options["user"]}
+        urls = ";".join(f"{protocol}://{host}" for host in hosts)
+        self._client = hdfs.Client(urls, timeout=_SOCKET_TIMEOUT_SECS, session=session)
+        self._client.resolve = str  # paths are absolute already, and "#LATEST" in one is just text
+
+    def classify(self, error: BaseException) -> Failure:
+        if isinstance(error, requests.exceptions.SSLError) and "CERTIFICATE_VERIFY_FAILED" in str(error):
+            return Failure.PERMANENT
+        return super().classify(error)
+
+    def make_directory(self, path: str) -> None:
+        self._client.makedirs(path)
+
+    def list(self, path: str) -> builtins.list[Entry]:
+        statuses = self._client._list_status(path).json()["FileStatuses"]["FileStatus"]
+        return [_entry(status["pathSuffix"], status) for status in statuses]
+
+    def stat(self, path: str) -> Entry:
+        return _entry(base_name(path), self._client.status(path))
+
+    def read(self, path: str, start: int, end: int | None) -> bytes:
+        # The server refuses offsets beyond the end, and a body cut short looks like any other.
+        entry = self.stat(path)
+        if entry.is_dir:
+            raise IsADirectoryError("it is a directory")
+        length = (entry.size if end is None else min(end, entry.size)) - start
+        if length <= 0:
+            return b""
+        with self._client._open(path, offset=start, length=length) as response:
+            data: bytes = response.content
+        if len(data) != length:
+            raise OSError(f"the server sent {len(data)} of {length} bytes")
+        return data
+
+    def write(self, path: str, data: bytes) -> None:
+        self._client.write(path, data)
+
+    def rename(self, source: str, target: str, overwrite: bool) -> None:
+        reply = self._client._rename(
+            source, destination=target, renameoptions="OVERWRITE" if overwrite else "NONE"
+        )
+        # Gateways may ignore the options, and then only say that nothing was moved.
+        if reply.content and not reply.json()["boolean"]:
+            if self._client.status(target, strict=False) is None:
+                raise OSError("the server refused to rename it")
+            if not overwrite:
+                raise FileExistsError(target)
+            self.delete(target)
+            self._client.rename(source, target)
+
+    def delete(self, path: str) -> None:
+        self._client.delete(path)
+
+
+class _Session(requests.Session):
+    """Lets the `verify` option outrank REQUESTS_CA_BUNDLE, which overrides a plain session's setting."""
+
+    def __init__(self, verify: bool | str | None) -> None:
+        super().__init__()
+        self._verify = verify
+
+    def request(self, *args: Any, **kwargs: Any) -> requests.Response:
+        return super().request(*args, **{"verify": self._verify, **kwargs})
+
+
+def _negotiate() -> Any:
+    try:
+        kerberos = importlib.import_module("requests_kerberos")
+    except ImportError:
+        raise StorageError(
+            "the cluster uses Kerberos, and this process has no delegation token. To use a ticket over "
+            "WebHDFS, run `pip install requests-kerberos`; hdfs:// needs no such package"
+        ) from None
+    return kerberos.HTTPKerberosAuth(mutual_authentication=kerberos.OPTIONAL)
+
+
+def _entry(name: str, status: dict[str, Any]) -> Entry:
+    return Entry(name, status["length"], status["type"] == "DIRECTORY", status["modificationTime"] / 1000)

@@ -1,0 +1,94 @@
+"""Make clients, one per process for each server and set of options. None is ever used across a fork."""
+
+from __future__ import annotations
+
+import importlib
+import importlib.util
+import os
+import socket
+import sys
+import threading
+from typing import TYPE_CHECKING, NamedTuple
+
+from sparksummary.errors import StorageError
+from sparksummary.storage import secrets
+from sparksummary.storage.clients.base import Client
+
+if TYPE_CHECKING:
+    from sparksummary.storage.location import Location
+
+OWN_OPTIONS = ("timeout_secs", "retry_secs", "hdfs_client")
+_MAX_CLIENTS = 32
+
+
+class _Kind(NamedTuple):
+    module: str
+    name: str
+    needs: str
+    install: str
+
+
+_S3 = _Kind("s3", "S3Client", "s3fs", "s3fs (the extra `s3`)")
+_HDFS = _Kind("hdfs", "NativeHdfsClient", "hdfs_native", "hdfs-native (the extra `hdfs`)")
+_WEBHDFS = _Kind("webhdfs", "WebHdfsClient", "hdfs", "hdfs (the extra `hdfs`)")
+_LIBHDFS = _Kind("libhdfs", "LibhdfsClient", "pyarrow", "pyarrow")
+_GENERIC = _Kind("generic", "GenericClient", "fsspec", "fsspec")
+KINDS = {"s3": _S3, "s3a": _S3, "hdfs": _HDFS, "viewfs": _HDFS, "webhdfs": _WEBHDFS, "swebhdfs": _WEBHDFS}
+
+_lock = threading.Lock()
+_clients: dict[tuple[str, str, str], Client] = {}
+_inherited: list[Client] = []
+
+
+def require_client(location: Location) -> None:
+    """Raise unless the package that this kind of store needs is installed. Imports nothing."""
+    kind = _kind(location)
+    if sys.modules.get(kind.needs) is None and importlib.util.find_spec(kind.needs) is None:
+        raise StorageError(
+            f"{location.scheme}:// needs the package {kind.install}, which {sys.executable} on "
+            f"{socket.gethostname()} doesn't have. Install it on the driver and on every executor."
+        )
+
+
+def client_for(location: Location) -> Client:
+    key = _key(location)
+    if (client := _clients.get(key)) is not None:
+        return client
+    require_client(location)
+    secrets.remember(location.options)
+    kind = _kind(location)
+    make = getattr(importlib.import_module(f"sparksummary.storage.clients.{kind.module}"), kind.name)
+    # Made outside the lock: a server that never answers must not hold up the other stores.
+    made: Client = make(location, {k: v for k, v in location.options.items() if k not in OWN_OPTIONS})
+    with _lock:
+        if len(_clients) >= _MAX_CLIENTS:
+            del _clients[next(iter(_clients))]
+        return _clients.setdefault(key, made)
+
+
+def forget_client(location: Location) -> None:
+    """Make the next call connect anew, and read its credentials anew."""
+    with _lock:
+        _clients.pop(_key(location), None)
+
+
+def _kind(location: Location) -> _Kind:
+    if location.options.get("hdfs_client") == "libhdfs" and KINDS.get(location.scheme) is _HDFS:
+        return _LIBHDFS
+    return KINDS.get(location.scheme, _GENERIC)
+
+
+def _key(location: Location) -> tuple[str, str, str]:
+    return location.scheme, location.authority, repr(sorted(location.options.items()))
+
+
+def _after_fork() -> None:
+    global _lock
+    _lock = threading.Lock()
+    # Kept alive for good: their destructors would wait for threads that a child doesn't have.
+    _inherited.extend(_clients.values())
+    _clients.clear()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_after_fork)

@@ -1,0 +1,104 @@
+"""Call a remote store so that the call ends: in a result, or in an error that says why and holds no secret.
+
+Each attempt has a time limit, whatever the client does. Transient failures are retried for a bounded time on
+a new connection. Denied access is retried once, because a new client reads credentials that were renewed.
+"""
+
+from __future__ import annotations
+
+import concurrent.futures
+import random
+import time
+from collections.abc import Callable
+from typing import TYPE_CHECKING, NamedTuple, TypeVar
+
+from sparksummary.errors import StorageError
+from sparksummary.storage import connecting, secrets, threads
+from sparksummary.storage.clients.base import Client, Failure, classify_builtin
+
+if TYPE_CHECKING:
+    from sparksummary.storage.location import Location
+
+T = TypeVar("T")
+
+TIMEOUT_SECS = 60.0
+RETRY_SECS = 30.0
+_SLOWEST_BYTES_PER_SEC = 500_000
+_LONGEST_PAUSE_SECS = 3.0
+
+_jitter = random.SystemRandom()  # leaves the user's seeded generator alone, and differs after a fork
+
+
+class _Failed(NamedTuple):
+    failure: Failure
+    reason: str
+    advice: str = ""
+
+
+def call(location: Location, verb: str, action: Callable[[Client], T], size: int = 0) -> T:
+    """The result of `action`, which must be safe to repeat and moves about `size` bytes."""
+    timeout = location.options.get("timeout_secs", TIMEOUT_SECS) + size / _SLOWEST_BYTES_PER_SEC
+    retry_secs = location.options.get("retry_secs", RETRY_SECS)
+    first_failure, attempts, denied_before = None, 0, False
+    while True:
+        outcome = _attempt(location, action, timeout)
+        if not isinstance(outcome, _Failed):
+            return outcome
+        attempts += 1
+        failed = f"cannot {verb} {location.url}"
+        if outcome.failure is Failure.MISSING:
+            raise FileNotFoundError(f"{failed}: it does not exist.")
+        if outcome.failure is Failure.TAKEN:
+            raise FileExistsError(f"{failed}: {outcome.reason}.")
+        if outcome.failure is Failure.PERMANENT:
+            raise StorageError(f"{failed}: {outcome.reason}.")
+        connecting.forget_client(location)
+        if outcome.failure is Failure.DENIED:
+            if denied_before:
+                raise StorageError(f"{failed}: access is denied ({outcome.reason}). {outcome.advice}")
+            denied_before = True
+            continue
+        first_failure = first_failure or time.monotonic()
+        left = first_failure + retry_secs - time.monotonic()
+        if left <= 0:
+            unknown = (
+                "" if verb in ("list", "read", "look up") else " An attempt may still have taken effect."
+            )
+            raise StorageError(
+                f"{failed}: gave up after {attempts} attempt(s) ({outcome.reason}).{unknown} Check the "
+                "address and the server, or raise retry_secs in storage_options."
+            )
+        time.sleep(min(left, _jitter.uniform(0.5, 1) * min(0.1 * 2 ** min(attempts, 9), _LONGEST_PAUSE_SECS)))
+
+
+def _attempt(location: Location, action: Callable[[Client], T], timeout: float) -> T | _Failed:
+    # Only text leaves this function: the clients' own errors quote URLs with tokens in them.
+    def run() -> T | _Failed:
+        client = None
+        try:
+            client = connecting.client_for(location)
+            return action(client)
+        except (KeyboardInterrupt, SystemExit, MemoryError):
+            raise
+        except BaseException as error:  # a panic in hdfs-native is not an Exception
+            if client is None:
+                return _Failed(_classify_connecting(error), _reason(error), Client.access_advice)
+            return _Failed(client.classify(error), _reason(error), client.access_advice)
+
+    try:
+        return threads.start(run).result(timeout)
+    except concurrent.futures.TimeoutError:
+        return _Failed(Failure.TRANSIENT, f"no answer within {timeout:.3g} s")
+
+
+def _classify_connecting(error: BaseException) -> Failure:
+    failure = classify_builtin(error)
+    # A missing key file must not pass for a missing event file.
+    return Failure.PERMANENT if failure in (Failure.MISSING, Failure.TAKEN) else failure
+
+
+def _reason(error: BaseException) -> str:
+    if isinstance(error, StorageError):
+        return secrets.redact(str(error)).rstrip(".")
+    text = secrets.redact(str(error)).split("\n\tat ")[0]  # without a Java stack trace
+    return " ".join(f"{type(error).__name__}: {text}".split())[:500].rstrip(".:")
