@@ -4,6 +4,7 @@ The compiler is pinned to protoc 25.1, because newer ones emit code that refuses
 runtime older than themselves. It gets an environment of its own, since it also pins an old runtime.
 """
 
+import hashlib
 import subprocess
 import venv
 from pathlib import Path
@@ -11,6 +12,7 @@ from pathlib import Path
 GRPCIO_TOOLS = "1.62.3"  # has wheels for Python 3.10 to 3.12
 PACKAGE = "sparksummary/_proto"
 ROOT = Path(__file__).resolve().parent.parent
+STAMP = ROOT / "proto" / "generated.sha256"
 
 
 def install_compiler() -> Path:
@@ -25,12 +27,22 @@ def install_compiler() -> Path:
     return python
 
 
+def digests() -> str:
+    """The checksums of the schemas and of the code. If they differ from STAMP, one was edited alone."""
+    paths = sorted([*ROOT.glob("proto/*.proto"), *ROOT.glob(f"{PACKAGE}/*_pb2.py*")])
+    return "".join(
+        f"{hashlib.sha256(path.read_text('utf-8').encode()).hexdigest()}  {path.relative_to(ROOT).as_posix()}\n"
+        for path in paths
+    )
+
+
 def main() -> None:
     protoc = [str(install_compiler()), "-m", "grpc_tools.protoc"]
     schemas = sorted(f"{PACKAGE}/{path.name}" for path in (ROOT / "proto").glob("*.proto"))
     # Registering the files under the package's path keeps them from clashing with anyone's event.proto.
     options = [f"--proto_path={PACKAGE}=proto", "--python_out=.", "--pyi_out=."]
     subprocess.run([*protoc, *options, *schemas], cwd=ROOT, check=True)
+    STAMP.write_text(digests())
 
 
 if __name__ == "__main__":

@@ -5,6 +5,7 @@ depends only on the byte and on its distance from the end. The tables here hold 
 """
 
 import functools
+from typing import Any
 
 import google_crc32c
 import numpy as np
@@ -48,12 +49,28 @@ def byte_terms(distances: int) -> NDArray[np.uint32]:
     return terms
 
 
-@functools.cache
-def pair_terms(distance: int) -> NDArray[np.uint32]:
-    """Entry [p] is the term of the little-endian 16-bit number p when `distance` (< 31) bytes follow it."""
-    terms = byte_terms(32)
+@functools.lru_cache(maxsize=32)  # 256 KiB each
+def _pair_terms(distance: int) -> NDArray[np.uint32]:
+    """Entry [p] is the term of the little-endian 16-bit number p when `distance` more bytes follow it."""
+    terms = _terms_up_to(distance + 1)
     pairs: NDArray[np.uint32] = np.bitwise_xor.outer(terms[distance], terms[distance + 1])
     return pairs.ravel()
+
+
+def _terms_up_to(distance: int) -> NDArray[np.uint32]:
+    return byte_terms(max(128, 1 << distance.bit_length()))
+
+
+def add_terms(crcs: NDArray[np.uint32], column: NDArray[Any], size: int, distance: int) -> None:
+    """XOR into `crcs` the terms of each item's first `size` bytes, which start `distance` before the end."""
+    column = np.ascontiguousarray(column)
+    pairs = column.view("<u2").reshape(len(column), -1)
+    # No index is out of range, and "wrap" is the quickest way to say so.
+    for lane in range(size // 2):
+        crcs ^= _pair_terms(distance - 2 * lane - 2).take(pairs[:, lane], mode="wrap")
+    if size % 2:
+        last = column.view(np.uint8)[size - 1 :: column.itemsize]
+        crcs ^= _terms_up_to(distance - size)[distance - size].take(last, mode="wrap")
 
 
 def length_crcs(lengths: NDArray[np.uint32]) -> NDArray[np.uint32]:

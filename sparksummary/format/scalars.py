@@ -18,8 +18,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from sparksummary.format.checksums import byte_terms, crc, mask, pair_terms
-from sparksummary.format.records import FRAMING_BYTES, HEADER_BYTES, frame, header
+from sparksummary.format.checksums import add_terms, byte_terms, crc, mask
+from sparksummary.format.records import FOOTER, FRAMING_BYTES, HEADER_BYTES, frame, header
+from sparksummary.format.templates import Field, fill, is_constant
 from sparksummary.format.unaligned import scatter
 from sparksummary.format.varints import encode_varint, encode_varints, varint_widths
 
@@ -44,6 +45,7 @@ _END = np.dtype([*_END_FIELDS, ("footer", "<u4")])
 _WEIGHTED_END = np.dtype([*_END_FIELDS, ("weight_key", "S2"), ("weight", "<f8"), ("footer", "<u4")])
 
 _LOOP_ROWS = 48  # below this a loop beats array operations
+_TEMPLATE_ROWS = 4096  # below this a template isn't worth its tables
 _BLOCK_ROWS = 16384  # a block's columns stay in the CPU's cache
 _LONGEST_NAME = 960  # the tables for a longer one would take megabytes
 _NAME_CLASS = 16  # padding a name to a multiple of this spills no further than its record's end
@@ -115,7 +117,11 @@ def encode_scalars(scalars: Scalars) -> bytes | memoryview:
     out = np.empty(total + len(columns) * _fixed_bytes(columns), np.uint8)
     at = 0
     for block, block_widths in zip(blocks, widths, strict=True):
-        at += _encode_block(block, block_widths, names, out[at:])
+        if len(block) >= _TEMPLATE_ROWS and is_constant(block.tag) and is_constant(block_widths):
+            blank = _blank_record(block)
+            at += fill(blank, _fields(block, block_widths, len(blank)), out[at:])
+        else:
+            at += _encode_block(block, block_widths, names, out[at:])
     return out.data
 
 
@@ -224,6 +230,37 @@ def _blank_heads(lengths: int) -> tuple[NDArray[np.void], NDArray[np.uint32]]:
     return heads.view(f"V{HEAD.itemsize}"), np.array([crc(bytes(n)) for n in range(lengths)], np.uint32)
 
 
+def _blank_record(block: Scalars) -> bytes:
+    """The block's first record, with zeros for its numbers and its footer."""
+    step = bytes(len(encode_varint(int(block.step[0]))))
+    head = struct.pack("<BdB", WALL_TIME_KEY, 0, STEP_KEY) + step
+    rest = head + _name(block.tags[block.tag[0]]) + _blank_end(_end_type(block)).tobytes()
+    return header(len(rest) - FOOTER.size) + rest
+
+
+def _fields(block: Scalars, widths: NDArray[np.uint8], size: int) -> list[Field]:
+    """Where the numbers go in records of `size` bytes that share a tag and a step width."""
+    width, step_at = int(widths[0]), HEADER_BYTES + _BEFORE_STEP
+    low, high = encode_varints(block.step, widths)
+    fields = [Field(HEADER_BYTES + 1, 8, block.wall_time), Field(step_at, min(width, 8), low)]
+    if high is not None:
+        fields.append(Field(step_at + 8, width - 8, high))
+    end_type = _end_type(block)
+    for name, column in _end_columns(block).items():
+        fields.append(Field(size - end_type.itemsize + _offset(end_type, name), column.itemsize, column))
+    return fields
+
+
+def _end_columns(block: Scalars) -> dict[str, NDArray[Any]]:
+    columns = {"simple_value": _to_float32(block.value), "exact_value": block.value, "weight": block.weight}
+    return {name: column for name, column in columns.items() if column is not None}
+
+
+def _offset(dtype: np.dtype[np.void], field: str) -> int:
+    assert dtype.fields is not None
+    return dtype.fields[field][1]
+
+
 def _encode_block(block: Scalars, widths: NDArray[np.uint8], names: _Names, out: NDArray[np.uint8]) -> int:
     """Write the block's records at the start of `out`, and return their size."""
     tag = block.tag.astype(np.intp)
@@ -242,14 +279,10 @@ def _encode_block(block: Scalars, widths: NDArray[np.uint8], names: _Names, out:
 
     ends = np.repeat(_blank_end(end_type).view(f"V{end_type.itemsize}"), len(block)).view(end_type)
     crcs = zero_crcs.take(lengths) ^ names.terms.take(tag)
-    values = {"simple_value": _to_float32(block.value), "exact_value": block.value, "weight": block.weight}
-    for field, column in values.items():
-        if column is not None:
-            ends[field] = column
-            pairs = np.ascontiguousarray(column).view("<u2").reshape(len(block), -1)
-            distance = end_type.itemsize - 4 - end_type.fields[field][1]
-            for lane in range(pairs.shape[1]):
-                crcs ^= pair_terms(distance - 2 * lane - 2).take(pairs[:, lane])
+    for field, column in _end_columns(block).items():
+        ends[field] = column
+        distance = _offset(end_type, "footer") - _offset(end_type, field)
+        add_terms(crcs, column, column.itemsize, distance)
     terms = byte_terms(table_size).ravel()
     head_bytes = heads.view(np.uint8).reshape(len(block), -1)
     for index in range(_BEFORE_STEP + int(widths.max())):

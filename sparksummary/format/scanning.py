@@ -98,6 +98,7 @@ class RecordScanner:
         buffer = np.frombuffer(data, np.uint8)
         at = self._needed = 0
         suspect_until = 0  # array operations found a fault before here, but can't say where
+        record_ahead = 0  # where an intact record is known to start
         while at + HEADER_BYTES <= len(data):
             if self._open_damage:
                 found = find_header(buffer, at)
@@ -121,7 +122,9 @@ class RecordScanner:
             if len(walked) > 1:
                 yield Records(data, np.array(walked, np.int64), base)
                 at = walked[-1]
-            if fault == CUT_SHORT and not (final and _holds_record(data, buffer, at + 1)):
+            if fault == CUT_SHORT and final and record_ahead <= at:
+                record_ahead = _find_record(data, buffer, at + 1) or 0
+            if fault == CUT_SHORT and record_ahead <= at:
                 self._needed = HEADER.unpack_from(data, at)[0] + FRAMING_BYTES
                 break
             if fault:
@@ -154,10 +157,10 @@ def _walk(data: bytes, at: int, stop: int) -> tuple[list[int], str | None]:
     return bounds, None
 
 
-def _holds_record(data: bytes, buffer: NDArray[np.uint8], at: int) -> bool:
-    """Whether an intact record starts at or after `at`, as when a writer appended to a torn tail."""
+def _find_record(data: bytes, buffer: NDArray[np.uint8], at: int) -> int | None:
+    """The first intact record at or after `at`. There is one when a writer appended to a torn tail."""
     while (found := find_header(buffer, at)) is not None:
         if len(_walk(data, found, found + 1)[0]) > 1:
-            return True
+            return found
         at = found + 1
-    return False
+    return None

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import abc
 import itertools
+import math
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -11,7 +12,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from sparksummary._proto.summary_pb2 import SummaryMetadata
+from sparksummary._proto.summary_pb2 import HistogramProto, Summary, SummaryMetadata
 from sparksummary.format.records import FRAMING_BYTES, Damage
 from sparksummary.format.scalars import Scalars, concatenate
 from sparksummary.reading import arrow
@@ -22,11 +23,13 @@ from sparksummary.reading.restarts import Start, is_start, survivors
 from sparksummary.reading.selection import wanted_tags
 from sparksummary.summaries.histogram import histo_of
 from sparksummary.summaries.kinds import kind_of
+from sparksummary.summaries.tensors import shape_of
 
 if TYPE_CHECKING:
     import pyarrow as pa
 
 _STATISTICS = ("min", "max", "num", "sum", "sum_squares", "non_finite")
+_MOST_IMPLIED_NUMBERS = 4096
 
 
 def read_scalars(
@@ -174,7 +177,7 @@ class _HistogramRun(_Run):
                 if kind_of(value, self.metadata.get(tag)) != "histogram" or (number := self._number(tag)) < 0:
                     continue
                 try:
-                    histo = histo_of(value)
+                    histo = _bounded_histo(value)
                 except ValueError as error:
                     damage.append(Damage(path, offset, event.ByteSize() + FRAMING_BYTES, str(error)))
                     continue
@@ -195,6 +198,14 @@ class _HistogramRun(_Run):
             "bucket_limits": arrow.number_lists([self._limits[row] for row in rows.tolist()]),
             "bucket_counts": arrow.number_lists([self._counts[row] for row in rows.tolist()]),
         }
+
+
+def _bounded_histo(value: Summary.Value) -> HistogramProto:
+    """A tensor may leave out repeated numbers, so a few bytes can claim any amount of memory."""
+    shape = shape_of(value.tensor)
+    if math.prod(shape) > value.tensor.ByteSize() + _MOST_IMPLIED_NUMBERS:
+        raise ValueError(f"tag {tag_of(value)!r}: a histogram claims shape {shape}, but lacks the numbers")
+    return histo_of(value)
 
 
 _R = TypeVar("_R", bound=_Run)
