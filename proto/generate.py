@@ -30,10 +30,8 @@ def install_compiler() -> Path:
 def digests() -> str:
     """The checksums of the schemas and of the code. If they differ from STAMP, one was edited alone."""
     paths = sorted([*ROOT.glob("proto/*.proto"), *ROOT.glob(f"{PACKAGE}/*_pb2.py*")])
-    return "".join(
-        f"{hashlib.sha256(path.read_text('utf-8').encode()).hexdigest()}  {path.relative_to(ROOT).as_posix()}\n"
-        for path in paths
-    )
+    sums = {path: hashlib.sha256(path.read_text("utf-8").encode()).hexdigest() for path in paths}
+    return "".join(f"{digest}  {path.relative_to(ROOT).as_posix()}\n" for path, digest in sums.items())
 
 
 def main() -> None:

@@ -21,7 +21,7 @@ def crc(data: bytes | NDArray[np.uint8]) -> int:
 
 
 def masked_crc(data: bytes) -> int:
-    """The checksum as stored: rotated and offset, so that data holding checksums is checked as well as any."""
+    """The checksum as stored: rotated and offset, so that data holding checksums is checked well too."""
     value: int = google_crc32c.value(data)
     return ((value >> 15 | value << 17) + _MASK_DELTA) & 0xFFFFFFFF
 
@@ -31,7 +31,7 @@ def mask(crcs: NDArray[np.uint32]) -> NDArray[np.uint32]:
 
 
 def unmask(stored: NDArray[np.uint32]) -> NDArray[np.uint32]:
-    rotated = stored - np.uint32(_MASK_DELTA)
+    rotated: NDArray[np.uint32] = stored - np.uint32(_MASK_DELTA)
     return rotated << np.uint32(15) | rotated >> np.uint32(17)
 
 

@@ -6,7 +6,7 @@ import enum
 import zlib
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 from sparksummary.errors import DamageError
 from sparksummary.format.records import HEADER, HEADER_BYTES, header
@@ -88,7 +88,7 @@ def make_compressor(options: Options) -> zlib._Compress | None:
         "memLevel": tuning.mem_level,
         "strategy": tuning.compression_strategy,
     }
-    settings = {name: value for name, value in given.items() if value is not None}
+    settings: dict[str, Any] = {name: value for name, value in given.items() if value is not None}
     try:
         return zlib.compressobj(wbits=_wrapped(window, compression), **settings)
     except (ValueError, zlib.error) as error:

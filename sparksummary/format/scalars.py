@@ -3,7 +3,7 @@
 A record has three pieces, and only the middle one's size depends on the tag:
 
     head  header, 09 wall_time, 10 step
-    name  2a size, 0a size, 0a size tag, 15       (Event.summary, Summary.value, Value.tag, simple_value's key)
+    name  2a size, 0a size, 0a size tag, 15       (Event.summary, Summary.value, Value.tag, a float's key)
     end   float32, 89 7d exact_value, [91 7d weight,] footer
 
 A wall time or step of zero is written out, which protobuf permits although its own encoders omit them.
@@ -104,7 +104,7 @@ def record_sizes(scalars: Scalars) -> NDArray[np.int64]:
 
 
 def encode_scalars(scalars: Scalars) -> bytes | memoryview:
-    """Return one framed record per row, in row order. A value beyond float32 is infinite in `simple_value`."""
+    """Return one framed record per row, in order. A value beyond float32 is infinite in `simple_value`."""
     columns = _checked(scalars)
     if len(columns) < _LOOP_ROWS:
         return _encode_each(columns)
@@ -252,8 +252,8 @@ def _fields(block: Scalars, widths: NDArray[np.uint8], size: int) -> list[Field]
 
 
 def _end_columns(block: Scalars) -> dict[str, NDArray[Any]]:
-    columns = {"simple_value": _to_float32(block.value), "exact_value": block.value, "weight": block.weight}
-    return {name: column for name, column in columns.items() if column is not None}
+    columns: dict[str, NDArray[Any]] = {"simple_value": _to_float32(block.value), "exact_value": block.value}
+    return columns if block.weight is None else {**columns, "weight": block.weight}
 
 
 def _offset(dtype: np.dtype[np.void], field: str) -> int:

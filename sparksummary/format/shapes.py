@@ -116,7 +116,7 @@ class Shapes:
             part *= _MULTIPLIERS[word]
             keys += part
 
-        shape = self._slots.take((keys >> self._slot_shift).view(np.intp))
+        shape: NDArray[np.intp] = self._slots.take((keys >> self._slot_shift).view(np.intp))
         missed = np.flatnonzero((self._keys.take(shape) != keys) & (sizes > 0))
         if len(missed):
             shape[missed] = self._search(keys[missed])
@@ -196,7 +196,7 @@ class Shapes:
 
 
 def _layout(tail: bytes) -> tuple[int, int, int, int] | None:
-    """Where the value is, its size, and where exact_value and weight are (or 0), if the tail is of a known form."""
+    """For a tail of a known form: the value's offset and size, and the offsets of exact_value and weight."""
     end = tail[1] + 2  # of the summary, and of its only value
     if tail[0:5:2] != b"\x2a\x0a\x0a" or tail[1] > 0x7F or tail[5] > 0x7F or tail[3] + 4 != end:
         return None

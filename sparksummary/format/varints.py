@@ -58,7 +58,7 @@ def encode_varints(
 def decode_varints(
     low: NDArray[np.uint64], high: NDArray[np.uint16]
 ) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
-    """Return the numbers and their widths, ignoring the bytes after each. Width 0 marks one beyond 64 bits."""
+    """Return the numbers and their widths, ignoring the bytes after each. Width 0 marks an overflow."""
     stops = ~low & _U(_TOP_BITS)
     used = stops ^ stops - _U(1)  # every bit up to the first byte that says "no more"
     ones = _U(0x0101010101010101)

@@ -28,10 +28,10 @@ def read_events(
 ) -> Iterator[tuple[str, Event]]:
     """Iterate over (run, event) for a logdir, a run or one event file, by run and then in file order.
 
-    Values that a restart or rewind dropped are left out, so steps rise within each tag. That takes holding one
-    run's events in memory. `raw=True` streams every event as it is stored. With `tags`, events hold only the
-    values of those exact names, and events without any are left out. Damage is skipped with a warning, or
-    raises `DamageError` if `strict`.
+    Values that a restart or rewind dropped are left out, so steps rise within each tag. That takes holding
+    one run's events in memory. `raw=True` streams every event as it is stored. With `tags`, events hold only
+    the values of those exact names, and events without any are left out. Damage is skipped with a warning,
+    or raises `DamageError` if `strict`.
     """
     wanted = wanted_tags(tags)
     return _read(find_files(logdir, storage_options), wanted, raw, strict)
@@ -81,7 +81,9 @@ def _surviving(events: Iterable[Event]) -> Iterator[Event]:
     """A run's events without the dropped values. A tag's metadata moves to its first survivor."""
     numbers: dict[str, int] = {}
     metadata: dict[str, SummaryMetadata] = {}
-    tag, step, stored = [], [], []
+    tag: list[int] = []
+    step: list[int] = []
+    stored: list[bytes] = []
     starts: list[Start] = []
     for event in events:
         if is_start(event):

@@ -28,8 +28,8 @@ _BUFFER_BYTES = 1 << 20
 class TFRecordWriter:
     """Writes records to one file, replacing any file at `path` and making its parent directories.
 
-    `options` is "GZIP", "ZLIB", a `TFRecordCompressionType` or a `TFRecordOptions`. Use the writer in a `with`
-    block or call `close()`. It belongs to the process that made it: in Spark, make one in each task.
+    `options` is "GZIP", "ZLIB", a `TFRecordCompressionType` or a `TFRecordOptions`. Use the writer in a
+    `with` block or call `close()`. It belongs to the process that made it: in Spark, make one in each task.
     """
 
     _closed = True  # until the constructor has succeeded

@@ -5,7 +5,7 @@ from tests.format.by_hand import VERSION
 
 @pytest.fixture
 def write_run(tmp_path):
-    """A function that adds an event file, from its records, to a run under `tmp_path`, and returns its path."""
+    """A function that adds a file of the given records to a run under `tmp_path`, and returns its path."""
 
     def write(*records, run="."):
         directory = tmp_path / run
