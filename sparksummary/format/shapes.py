@@ -66,7 +66,7 @@ class Sliced:
 
 
 class Shapes:
-    """The shapes met so far in one file, numbered from 1.
+    """The shapes met so far in one run, numbered from 1.
 
     A shape says where the numbers are. Whether its records are valid, and scalars, the caller must learn by
     giving one of them to protobuf.

@@ -107,6 +107,11 @@ class EventDecoder:
         """How many bytes were fed beyond `offset`."""
         return self._scanner.pending
 
+    def next_file(self, path: str, offset: int = 0) -> None:
+        """Go on with another file of the same run. Tags keep their numbers, and known shapes stay known."""
+        self.path = path
+        self._scanner = RecordScanner(path, offset)
+
     def decode(self, chunks: Iterable[bytes]) -> Iterator[Batch]:
         """Feed every chunk, and finish."""
         yield from map(self.feed, chunks)

@@ -109,7 +109,7 @@ def _point_columns(
 
 
 class _Run(abc.ABC):
-    """Collects one kind of point from the batches of one run, in file order."""
+    """Collects one kind of point from the batches that one decoder makes of a run, in file order."""
 
     def __init__(self, wanted: frozenset[str] | None) -> None:
         self.metadata: dict[str, SummaryMetadata] = {}
@@ -138,12 +138,14 @@ class _ScalarRun(_Run):
         super().__init__(wanted)
         self._parts: list[Scalars] = []
         self._rows = 0
+        self._renumbered = np.empty(0, np.int32)  # by the decoder's number
 
     def add(self, path: str, batch: Batch) -> list[Damage]:
         found, offsets = batch.scalars, batch.offsets
         if len(found):
-            numbers = np.array([self._number(tag) for tag in found.tags], np.int32)
-            found = Scalars((), numbers.take(found.tag), found.step, found.wall_time, found.value)
+            if new := [self._number(tag) for tag in found.tags[len(self._renumbered) :]]:
+                self._renumbered = np.append(self._renumbered, np.array(new, np.int32))
+            found = Scalars((), self._renumbered.take(found.tag), found.step, found.wall_time, found.value)
             if self._wanted is not None:
                 rows = np.flatnonzero(found.tag >= 0)
                 found, offsets = found.select(rows), offsets[rows]
@@ -216,8 +218,9 @@ def _read_runs(
 ) -> Iterator[tuple[str, _R]]:
     for name, contents in itertools.groupby(stream(files), lambda content: content[0].run):
         run = kind(wanted)
+        decoder = EventDecoder(name, metadata=run.metadata, wanted=wanted)
         for file, chunks in contents:
-            decoder = EventDecoder(file.url, metadata=run.metadata, wanted=wanted)
+            decoder.next_file(file.url)
             with DamageReport(strict) as report:
                 for batch in decoder.decode(chunks):
                     report.add(batch.damage)

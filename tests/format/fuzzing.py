@@ -118,9 +118,9 @@ def in_chunks(rng, data):
     return [data[start:end] for start, end in itertools.pairwise([0, *cuts, len(data)])]
 
 
-def with_protobuf(records):
+def with_protobuf(records, metadata):
     """(points, other events, [(offset, size) of records that are no events])"""
-    points, others, refused, metadata = [], [], [], {}
+    points, others, refused = [], [], []
     for offset, payload in records:
         try:
             event = Event.FromString(payload)
@@ -163,7 +163,7 @@ def check_reading(seed):
     rng = random.Random(seed)
     data, tags = any_file(rng)
     records, damage, torn = by_hand.split(data)
-    points, others, refused = with_protobuf(records)
+    points, others, refused = with_protobuf(records, {})
     with mock.patch.object(scanning, "WINDOW_BYTES", rng.choice([5000, 9000, 1 << 20])):
         scanner = scanning.RecordScanner("file")
         items = list(scanner.scan(in_chunks(rng, data)))
@@ -174,6 +174,12 @@ def check_reading(seed):
 
         found = with_decoder(EventDecoder("file"), in_chunks(rng, data))
         assert found == (points, others, sorted(damage + refused)), seed
+
+        decoder = EventDecoder("earlier file")
+        with_decoder(decoder, [data[: rng.randrange(len(data) + 1)]])
+        expected = with_protobuf(records, dict(decoder.metadata))[:2]
+        decoder.next_file("file")
+        assert with_decoder(decoder, [data])[:2] == expected, seed
 
         wanted = {rng.choice(tags)}
         selected, _, _ = with_decoder(EventDecoder("file", wanted=wanted), in_chunks(rng, data))
@@ -213,7 +219,7 @@ def check_encoding(seed):
         weight = 0.0 if columns.weight is None else columns.weight[row]
         given = columns.wall_time[row], columns.value[row], narrow[row], weight
         assert list(map(bits, stored)) == list(map(bits, given)), seed
-    assert with_decoder(EventDecoder("file"), [data]) == with_protobuf(records), seed
+    assert with_decoder(EventDecoder("file"), [data]) == with_protobuf(records, {}), seed
 
 
 def main(seconds, first_seed=0):
