@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from sparksummary._proto.event_pb2 import Event
+from sparksummary.format import shapes
 from sparksummary.format.scalars import Scalars, concatenate, encode_scalars
 from sparksummary.reading import decoding
 from sparksummary.reading.decoding import EventDecoder
@@ -20,6 +21,15 @@ def series(steps, tags=("loss",), weight=None):
 @pytest.mark.parametrize("first", range(0, 200, 50))
 def test_random_files_read_as_protobuf_reads_them(first):
     for seed in range(first, first + 50):
+        fuzzing.check_reading(seed)
+
+
+@pytest.mark.parametrize("ignored", [slice(0, -1), slice(-1, None)], ids=["tag", "size"])
+def test_colliding_hashes_change_nothing(ignored, monkeypatch):
+    multipliers = shapes._MULTIPLIERS.copy()
+    multipliers[ignored] = 0
+    monkeypatch.setattr(shapes, "_MULTIPLIERS", multipliers)
+    for seed in range(30):
         fuzzing.check_reading(seed)
 
 
