@@ -23,12 +23,12 @@ CONTRIBUTION = np.dtype(
         ("wall_time", "f8"),
         ("value", "f8"),
         ("weight", "f8"),
-        ("count", "i4"),  # how many logged points it stands for
-        ("layer", "i4"),  # filled in by the rules
+        ("count", "i4"),  # how many staged points it stands for
+        ("who", "i4"),  # its context's place among those of its window, filled in by the rules
     ]
 )
 POINT = np.dtype([("series", "i4"), ("origin", "i4"), ("step", "i8"), ("wall_time", "f8"), ("value", "f8")])
-TALLY = np.dtype([("series", "i4"), ("outcome", "i4"), ("step", "i8"), ("count", "i8")])
+TALLY = np.dtype([("series", "i4"), ("count", "i4"), ("step", "i8"), ("outcome", "i8")])
 
 
 def join(parts: Sequence[Rows], dtype: np.dtype[np.void]) -> Rows:
@@ -86,9 +86,30 @@ def groups(opening: Mask) -> tuple[Ints, Ints]:
     return starts, np.diff(starts, append=len(opening))
 
 
-def closes(opening: Mask) -> Mask:
-    """Which rows are the last of their group."""
-    return np.roll(opening, -1)
+def cells(rows: Rows) -> tuple[Ints, Ints]:
+    """The first row and the size of each cell, in rows that are sorted by cell."""
+    return groups(opens(rows["series"], rows["step"]))
+
+
+def dense_ranks(*columns: NDArray[Any]) -> Ints:
+    """Number the distinct tuples from 0, in their order."""
+    order = np.lexsort(columns[::-1])
+    ranks = np.empty(len(order), np.int32)
+    ranks[order] = np.cumsum(opens(*(column[order] for column in columns))) - 1
+    return ranks
+
+
+def highest_in_group(column: Ints, starts: Ints, sizes: Ints) -> Mask:
+    highest: Mask = column == np.repeat(np.maximum.reduceat(column, starts), sizes)
+    return highest
+
+
+def to_points(rows: Rows, origin: Ints | int) -> Rows:
+    points = np.empty(len(rows), POINT)
+    points["origin"] = origin
+    for name in ("series", "step", "wall_time", "value"):
+        points[name] = rows[name]
+    return points
 
 
 def differ(left: NDArray[np.float64], right: NDArray[np.float64]) -> Mask:

@@ -9,11 +9,14 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from google.protobuf.message import DecodeError
+
 from sparksummary._proto.event_pb2 import Event
 from sparksummary.errors import StorageError
-from sparksummary.format.records import frame
+from sparksummary.format.names import STAGING_DIR
+from sparksummary.format.records import FOOTER, HEADER, HEADER_BYTES, frame
 from sparksummary.merging.reductions import Policy
-from sparksummary.merging.sources import Source
+from sparksummary.merging.sources import ORIGINAL, Source
 
 FORMAT_VERSION = 1
 STAGED_SUFFIX = ".staged"
@@ -91,6 +94,8 @@ class Context:
 
 def source_of(header: Header, context: Context) -> Source:
     worker = header.worker
+    if context.revised:
+        return Source(ORIGINAL, "")
     if context.key is not None:
         return Source("key", context.key)
     if isinstance(worker, Task):
@@ -98,6 +103,19 @@ def source_of(header: Header, context: Context) -> Source:
     if isinstance(worker, Rank):
         return Source("rank", str(worker.rank))
     return Source("process", worker.name)
+
+
+def segment_name(file_id: str, start: int) -> str:
+    return f"{STAGING_DIR}/{file_id}.{start}{STAGED_SUFFIX}"
+
+
+def marker_name(launch: Launch) -> str:
+    """An empty file that is in the run while the launch's original is open."""
+    return f"{STAGING_DIR}.{launch.id}.open"
+
+
+def is_marker(basename: str) -> bool:
+    return basename.startswith(f"{STAGING_DIR}.") and basename.endswith(".open")
 
 
 def version_record(wall_time: float, control: Mapping[str, Any]) -> bytes:
@@ -158,6 +176,21 @@ def parse_control(event: Event, path: str) -> Control:
             f"{FORMAT_VERSION}. Nothing was published. Upgrade sparksummary here, then merge again."
         )
     return control
+
+
+def first_record(data: bytes | memoryview, path: str) -> tuple[Event, Control, int] | None:
+    """The event, its control and the record's size, or None unless `data` begins with an intact event."""
+    if len(data) < HEADER_BYTES:
+        return None
+    end = HEADER_BYTES + HEADER.unpack_from(data)[0]
+    payload = bytes(data[HEADER_BYTES:end])
+    try:
+        if frame(payload) != data[: end + FOOTER.size]:
+            return None
+        event = Event.FromString(payload)
+        return event, parse_control(event, path) if event.control else {}, end + FOOTER.size
+    except (DecodeError, ValueError):
+        return None
 
 
 def parse_header(control: Control) -> Header:

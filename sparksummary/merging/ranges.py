@@ -69,6 +69,24 @@ class Ranges:
             np.where(series, ranges.low[:size], MAX_STEP), np.where(series, ranges.high[:size], MIN_STEP)
         )
 
+    def onward(self) -> Ranges:
+        """From each range's first step on."""
+        return Ranges(self.low).only(self.filled())
+
+    def before(self, other: Ranges) -> Ranges:
+        """The steps below the other's range, in the series where it has one."""
+        other = other.sized(len(self.low))
+        limit, limited = other.low[: len(self.low)], other.filled()[: len(self.low)]
+        high = np.where(limited, np.minimum(self.high, np.maximum(limit, MIN_STEP + 1) - 1), self.high)
+        return Ranges(self.low, high).only(~limited | (self.low < limit))
+
+    def after(self, other: Ranges) -> Ranges:
+        """The steps above the other's range, in the series where it has one."""
+        other = other.sized(len(self.low))
+        limit, limited = other.high[: len(self.low)], other.filled()[: len(self.low)]
+        low = np.where(limited, np.maximum(self.low, np.minimum(limit, MAX_STEP - 1) + 1), self.low)
+        return Ranges(low, self.high).only(~limited | (self.high > limit))
+
     def mapped(self, origin: Ints) -> Ranges:
         """For each series, the range of series `origin[series]`."""
         ranges = self.sized(len(origin))

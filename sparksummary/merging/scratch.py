@@ -11,6 +11,8 @@ from typing import TYPE_CHECKING, Generic, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from sparksummary.merging.columns import Ints, Rows
+
 if TYPE_CHECKING:
     import sqlite3
 
@@ -19,6 +21,7 @@ V = TypeVar("V")
 
 _SPOOL_BYTES = 1 << 20
 _SHELF_ITEMS = 2048
+_NEAR_ROWS = 64  # reading across a gap this wide is quicker than another call
 
 
 class Spool:
@@ -68,7 +71,6 @@ class Shelf(Generic[K, V]):
     def __init__(self) -> None:
         self._recent: dict[K, V] = {}
         self._database: sqlite3.Connection | None = None
-        self._writes = 0
 
     def __del__(self) -> None:
         if self._database:
@@ -103,6 +105,34 @@ class Shelf(Generic[K, V]):
             rows = ((ascii(key), pickle.dumps(value)) for key, value in self._recent.items())
             self._database.executemany("INSERT OR REPLACE INTO shelf VALUES (?, ?)", rows)
         self._recent.clear()
+
+
+class Register:
+    """Rows by number."""
+
+    def __init__(self, dtype: np.dtype[np.void]) -> None:
+        self._dtype = dtype
+        self._spool = Spool()
+
+    def __len__(self) -> int:
+        return self._spool.size // self._dtype.itemsize
+
+    def append(self, rows: Rows) -> None:
+        self._spool.append(rows.tobytes())
+
+    def take(self, numbers: Ints) -> Rows:
+        """`numbers` must rise."""
+        stretches = np.split(numbers, np.flatnonzero(np.diff(numbers) > _NEAR_ROWS) + 1)
+        return np.concatenate([self._read(near[0], near[-1])[near - near[0]] for near in stretches])
+
+    def set(self, number: int, field: str, value: int) -> None:
+        kind, offset = (self._dtype.fields or {})[field][:2]
+        self._spool.write(number * self._dtype.itemsize + offset, kind.type(value).tobytes())
+
+    def _read(self, first: int, last: int) -> Rows:
+        rows = np.empty(last - first + 1, self._dtype)
+        self._spool.read_into(int(first) * self._dtype.itemsize, rows.view(np.uint8).data)
+        return rows
 
 
 class Blobs:

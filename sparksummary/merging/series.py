@@ -1,34 +1,33 @@
 """Turn decoded events into rows, and rows back into records."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 import numpy as np
 
-from sparksummary._proto.event_pb2 import Event, SessionLog
+from sparksummary._proto.event_pb2 import Event
 from sparksummary._proto.summary_pb2 import DATA_CLASS_SCALAR, Summary, SummaryMetadata
 from sparksummary.format.records import frame
 from sparksummary.format.scalars import Scalars, encode_scalars
 from sparksummary.merging.columns import CONTRIBUTION, Ints, Mask, Rows, join, opens, pick
 from sparksummary.merging.scratch import Blobs
-from sparksummary.reading.decoding import Batch
+from sparksummary.merging.sources import ORIGINAL, Source
+from sparksummary.reading.decoding import Batch, tag_of
+from sparksummary.reading.restarts import is_start
 from sparksummary.summaries.kinds import kind_of
 
-SCALAR = "scalar"
+SCALAR, EMBEDDING = "scalar", "embedding"
 EVENT_KINDS = frozenset({"graph_def", "log_message", "session_log", "tagged_run_metadata", "meta_graph_def"})
 """Events without a summary. Each kind is a series of its own, with no tag unless the event has one."""
 
 _SCALAR_BYTES, _BLOB_BYTES = 50, 28  # a record's size apart from its tag or blob, roughly
+_FACTS = np.dtype([("parent", "i4"), ("sub_run", "i4"), ("scalar", "?"), ("event", "?"), ("tag_bytes", "i4")])
 
 
 class Series(NamedTuple):
     sub_run: str  # "" for the run itself
     tag: str
     kind: str
-
-
-def is_start(event: Event) -> bool:
-    return event.session_log.status == SessionLog.START
 
 
 class SeriesIndex:
@@ -39,7 +38,8 @@ class SeriesIndex:
         self.blobs = Blobs()
         self.metadata: dict[str, SummaryMetadata] = {}
         self._numbers: dict[Series, int] = {}
-        self._facts = np.empty(0, [("parent", "i4"), ("scalar", "?"), ("tag_bytes", "i4")])
+        self._sub_runs: dict[str, int] = {}
+        self._facts = np.empty(0, _FACTS)
 
     def __len__(self) -> int:
         return len(self.items)
@@ -53,6 +53,13 @@ class SeriesIndex:
             self.items.append(series)
         return number
 
+    def in_sub_run(self, number: int, source: Source) -> int:
+        """The series that holds a source's share of this one under `each`."""
+        series = self.items[number]
+        if source.kind != ORIGINAL and (series.kind in EVENT_KINDS or series.kind == EMBEDDING):
+            return number
+        return self.number(series._replace(sub_run=source.sub_run()))
+
     def parents(self) -> Ints:
         """For each series, the series of the same tag and kind in the run itself."""
         return self._current_facts()["parent"]
@@ -60,14 +67,24 @@ class SeriesIndex:
     def are_scalar(self) -> Mask:
         return self._current_facts()["scalar"]
 
+    def are_events(self) -> Mask:
+        return self._current_facts()["event"]
+
+    def in_run(self, sub_run: str) -> Mask:
+        inside: Mask = self._current_facts()["sub_run"] == self._sub_runs.get(sub_run, -1)
+        return inside
+
     def _current_facts(self) -> Rows:
         if new := self.items[len(self._facts) :]:
-            rows = [(self._numbers[s._replace(sub_run="")], s.kind == SCALAR, len(s.tag)) for s in new]
-            self._facts = np.append(self._facts, np.array(rows, self._facts.dtype))
+            self._facts = np.append(self._facts, np.array([self._facts_of(*series) for series in new], _FACTS))
         return self._facts
 
-    def rows_of(self, batch: Batch, sub_run: str = "") -> Rows:
-        """One contribution per value, with its record's offset and no context yet."""
+    def _facts_of(self, sub_run: str, tag: str, kind: str) -> tuple[int, int, bool, bool, int]:
+        parent, run = self._numbers[Series("", tag, kind)], self._sub_runs.setdefault(sub_run, len(self._sub_runs))
+        return parent, run, kind == SCALAR, kind in EVENT_KINDS, len(tag)
+
+    def rows_of(self, batch: Batch, metadata: Mapping[str, SummaryMetadata], sub_run: str = "") -> Rows:
+        """One contribution per value, with no context yet. Tensors that lack metadata get their tag's."""
         scalars = batch.scalars
         numbers = np.zeros(len(scalars.tags), np.int32)
         for tag in np.flatnonzero(np.bincount(scalars.tag)).tolist():
@@ -79,22 +96,23 @@ class SeriesIndex:
         others = [
             (self.number(Series(sub_run, tag, kind)), 0, event.step, offset, event.wall_time, blob, 1, 1, 0)
             for offset, event in batch.others
-            for tag, kind, blob in self._blobs_of(event)
+            for tag, kind, blob in self._blobs_of(event, metadata)
         ]
         return join([rows, np.array(others, CONTRIBUTION)], CONTRIBUTION)
 
-    def _blobs_of(self, event: Event) -> Iterator[tuple[str, str, int]]:
+    def _blobs_of(self, event: Event, metadata: Mapping[str, SummaryMetadata]) -> Iterator[tuple[str, str, int]]:
         """A blob is an event without a step or a time, and with at most one value."""
         what = event.WhichOneof("what") or ""
         if what in EVENT_KINDS and not is_start(event):
             bare = Event(**{what: getattr(event, what)})
             yield event.tagged_run_metadata.tag, what, self.blobs.put(bare.SerializeToString())
         for value in event.summary.value:
-            first = self.metadata.get(value.tag)
-            if first is not None and not value.HasField("metadata"):
+            tag = tag_of(value)
+            first = metadata.get(tag)
+            if first is not None and value.HasField("tensor") and not value.HasField("metadata"):
                 value.metadata.CopyFrom(first)  # the event that carried it may be dropped
             kind = kind_of(value)
-            yield value.tag, "tensor" if kind == SCALAR else kind, self.put_value(value)
+            yield tag, "tensor" if kind == SCALAR else kind, self.put_value(value)
 
     def put_value(self, value: Summary.Value) -> int:
         event = Event()

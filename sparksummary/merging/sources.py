@@ -9,11 +9,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-KINDS = ("key", "partition", "rank", "process")
-SUB_RUN = re.compile(f"({'|'.join(KINDS)})=")
+ORIGINAL = "original"
+"""Stands in for the source of points that aren't reduced. Its name is the sub-run they are in, if any."""
+
+KINDS = (ORIGINAL, "key", "partition", "rank", "process")
+SUB_RUN = re.compile(f"({'|'.join(KINDS[1:])})=")
 
 _LONGEST_NAME = 200  # bytes; most file systems allow 255
 _UNSAFE = re.compile(r"[^\w .,@+-]|[ .]$|(?<=tf)e(?=vents)")
+_UNSAFE_IN_CHILD = re.compile(
+    r"[\x00-\x1f\x7f-\x9f\ud800-\udfff:\\]|%(?=[0-9A-F]{2})|\.$|(?<=tf)e(?=vents)|^[._](?=sparksummary)"
+)
 
 
 class Source(NamedTuple):
@@ -21,7 +27,7 @@ class Source(NamedTuple):
     name: str
 
     def __str__(self) -> str:
-        return f"{self.kind}={self.name}"
+        return self.name or ORIGINAL if self.kind == ORIGINAL else f"{self.kind}={self.name}"
 
     def order(self) -> tuple[int, float, str]:
         """Numbers come first, by value, and then text."""
@@ -31,11 +37,26 @@ class Source(NamedTuple):
 
     def sub_run(self) -> str:
         """A directory name that every store accepts and TensorBoard can't take for an event file."""
-        name = _UNSAFE.sub(lambda match: "".join(f"%{byte:02X}" for byte in match[0].encode()), self.name)
-        if len(name.encode()) > _LONGEST_NAME:
-            digest = hashlib.sha256(self.name.encode()).hexdigest()[:16]
-            name = f"{urllib.parse.quote(name[:12], safe='%')}~{digest}"
-        return f"{self.kind}={name}"
+        return self.name if self.kind == ORIGINAL else f"{self.kind}={_directory_name(self.name, _UNSAFE)}"
+
+
+def child_path(name: str) -> str:
+    """A sub-run that the user named, as typed wherever that is safe. Slashes nest."""
+    parts = [_directory_name(part, _UNSAFE_IN_CHILD) for part in name.split("/") if part]
+    if not parts:
+        raise ValueError(f"{name!r} can't name a sub-run")
+    return "/".join(parts)
+
+
+def _directory_name(text: str, unsafe: re.Pattern[str]) -> str:
+    def escape(match: re.Match[str]) -> str:
+        return "".join(f"%{byte:02X}" for byte in match[0].encode(errors="surrogatepass"))
+
+    name = unsafe.sub(escape, text)
+    if len(name.encode()) > _LONGEST_NAME:
+        digest = hashlib.sha256(name.encode()).hexdigest()[:16]
+        name = f"{urllib.parse.quote(name[:12], safe='%')}~{digest}"
+    return name
 
 
 def key_name(key: object) -> str:

@@ -1,0 +1,39 @@
+"""Read the new bytes of many files, concurrently where that helps, in bounded memory."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from sparksummary.errors import StorageError
+from sparksummary.storage.fetching import fetch
+from sparksummary.storage.store import Store
+
+CHUNK_BYTES = 4 << 20
+
+
+class Wanted(NamedTuple):
+    name: str
+    start: int
+    end: int
+
+
+def read_chunks(store: Store, files: Sequence[Wanted]) -> Iterator[tuple[str, bytes | None, bool]]:
+    """Each file's name, its next bytes and whether they are its last. None, once, for a file that is gone."""
+    pieces = [
+        (name, at, min(at + CHUNK_BYTES, end), end) for name, start, end in files for at in range(start, end, CHUNK_BYTES)
+    ]
+    gone = None
+    fetched = fetch((store, name, at, stop) for name, at, stop, _ in pieces)
+    for (name, at, stop, end), data in zip(pieces, fetched, strict=True):
+        if name == gone:
+            continue
+        if isinstance(data, FileNotFoundError):
+            gone = name
+            yield name, None, True
+        elif len(data) < stop - at:
+            raise StorageError(
+                f"cannot merge {store.location.url}: {name} is listed with {end} bytes but only "
+                f"{at + len(data)} could be read. If its writer is still running, merge again when it has "
+                "finished."
+            )
+        else:
+            yield name, data, stop == end

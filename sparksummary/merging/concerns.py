@@ -1,0 +1,72 @@
+"""Say where a merge may have dropped what the user meant to keep, and what to do about it."""
+
+import collections
+import warnings
+from collections.abc import Iterable
+
+from sparksummary.errors import SparkSummaryWarning
+from sparksummary.merging.ledger import Ledger
+from sparksummary.merging.report import MergeReport
+from sparksummary.merging.series import EVENT_KINDS, SeriesIndex
+from sparksummary.merging.tally import FROM_SOURCE, Outcome
+from sparksummary.reading.reporting import caller_level
+
+_LISTED = 5
+
+_RECOMPUTED = (
+    "the same steps were logged again in another stage, and only one stage's points were kept. That is right "
+    "if Spark repeated the work, which cache() avoids. For different work, use one step count across epochs, "
+    "or writer.scope(name)."
+)
+_DIFFERENT = (
+    "different values were logged at one step, and only the first source's last was kept. To combine numbers "
+    'and histograms, set reduce to "mean", "sum", "min" or "max"; to see every source, set it to "each".'
+)
+_MIXED_SOURCES = (
+    'the curve comes from one source at some steps and from another at others. Set reduce to "mean", "sum", '
+    '"min", "max" or "each".'
+)
+_UNADDABLE = (
+    "sources used bins or thresholds that don't add up, so only the first source was kept. Use the default "
+    "bins, or the same ones everywhere."
+)
+_OUTLIVED = "an earlier launch's points go on after the new curve ends. To drop them, pass purge_step=0."
+_MIXED_KINDS = "summaries of several kinds share the tag, which TensorBoard can't show. Give each its own tag."
+
+
+def find_concerns(run: str, index: SeriesIndex, ledger: Ledger) -> tuple[str, ...]:
+    by_outcome: dict[int, set[int]] = collections.defaultdict(set)
+    sources: collections.Counter[tuple[int, int]] = collections.Counter()
+    for series, outcome in ledger.totals:
+        if outcome >= FROM_SOURCE:
+            sources[series, outcome // FROM_SOURCE] += 1
+        else:
+            by_outcome[outcome].add(series)
+    shown = ledger.series()
+    kinds = collections.Counter(index.items[n][:2] for n in shown if index.items[n].kind not in EVENT_KINDS)
+    found: dict[str, Iterable[int]] = {
+        _RECOMPUTED: by_outcome[Outcome.RECOMPUTED],
+        _DIFFERENT: by_outcome[Outcome.DIFFERENT],
+        _MIXED_SOURCES: (series for (series, _), count in sources.items() if count > 1),
+        _UNADDABLE: by_outcome[Outcome.UNADDABLE],
+        _OUTLIVED: ledger.outlived(),
+        _MIXED_KINDS: (number for number in shown if kinds[index.items[number][:2]] > 1),
+    }
+    where = "" if run == "." else f" in run {run!r}"
+    named = {text: _tags(index, series) for text, series in found.items()}
+    return tuple(f"{tags}{where}: {text}" for text, tags in named.items() if tags)
+
+
+def _tags(index: SeriesIndex, series: Iterable[int]) -> str:
+    tags = sorted({index.items[number].tag or index.items[number].kind for number in series})
+    more = f" and {len(tags) - _LISTED:,} more" if len(tags) > _LISTED else ""
+    return tags and f"{'tag' if len(tags) == 1 else 'tags'} {', '.join(map(repr, tags[:_LISTED]))}{more}" or ""
+
+
+def warn_about(report: MergeReport, url: str) -> None:
+    """At most one warning, whatever the report holds."""
+    lines = [*report.warnings, *(f"{str(damage)!r}"[1:-1] for damage in report.damage[:_LISTED])]
+    if report.lost:
+        lines.append(f"{report.lost:,} points could not be stored, and are lost.")
+    if lines:
+        warnings.warn("\n- ".join([f"merging {url}:", *lines]), SparkSummaryWarning, stacklevel=caller_level())

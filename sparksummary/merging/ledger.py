@@ -1,0 +1,82 @@
+"""What the run should show, and the counts behind it. Cells are replaced whole, so nothing counts twice."""
+
+import collections
+
+import numpy as np
+
+from sparksummary.merging.columns import POINT, TALLY, Rows, groups, opens, order_by, pick, to_points
+from sparksummary.merging.combining import combine
+from sparksummary.merging.contexts import Layer
+from sparksummary.merging.contributions import Contributions
+from sparksummary.merging.ranges import Ranges
+from sparksummary.merging.selecting import select
+from sparksummary.merging.standing import Standing
+from sparksummary.merging.table import Table
+from sparksummary.merging.tally import Tally
+from sparksummary.summaries.numbers import MAX_STEP
+
+
+class Ledger:
+    """A point's origin is the number of its launch."""
+
+    def __init__(self, logged: Contributions) -> None:
+        self.points = Table(POINT)
+        self.bytes = 0
+        self.totals: collections.Counter[tuple[int, int]] = collections.Counter()
+        """By series and outcome."""
+        self._logged = logged
+        self._tallies = Table(TALLY)
+        self._curves: dict[int, Ranges] = {}  # by launch
+
+    def update(self, changed: Ranges) -> Ranges:
+        """Run the rules on these cells. Return them together with their counterparts in sub-runs."""
+        index = self._logged.index
+        if not changed:
+            return changed
+        for points in self.points.erase(changed.mapped(index.parents())):
+            self.bytes -= index.size_of(points)
+        for tallies in self._tallies.erase(changed.mapped(index.parents())):
+            self.count(tallies, -1)
+        for rows in self._logged.table.read(changed):
+            standing, tally = Standing(rows, self._logged.contexts, index), Tally()
+            self._add(combine(select(rows, standing, tally), standing, tally), standing)
+            self._tallies.add(tallies := tally.rows())
+            self.count(tallies)
+        return changed.mapped(index.parents())
+
+    def count(self, tallies: Rows, sign: int = 1) -> None:
+        if len(tallies):
+            tallies = tallies.take(order_by(tallies["series"], tallies["outcome"]))
+            starts, _ = groups(opens(tallies["series"], tallies["outcome"]))
+            keys = zip(tallies["series"][starts].tolist(), tallies["outcome"][starts].tolist(), strict=True)
+            counts = np.add.reduceat(tallies["count"], starts, dtype=np.int64).tolist()
+            for key, count in zip(keys, counts, strict=True):
+                self.totals[key] += sign * count
+                if not self.totals[key]:
+                    del self.totals[key]
+
+    def outlived(self) -> set[int]:
+        """The series in which an earlier launch's points go on after the latest launch's end."""
+        ranks, count = self._logged.contexts.launches.ranks(), len(self._logged.index)
+        if len(ranks) <= 2:
+            return set()
+        rank, end = np.full(count, -1), np.full(count, MAX_STEP)
+        for launch in sorted(self._curves, key=ranks.__getitem__):
+            curves = self._curves[launch].sized(count)
+            rank[curves.filled()], end[curves.filled()] = ranks[launch], curves.high[curves.filled()]
+        found: set[int] = set()
+        for points in self.points.read(Ranges(end).only(rank > 0)):
+            found.update(points["series"][ranks[points["origin"]] < rank[points["series"]]].tolist())
+        return found
+
+    def _add(self, rows: Rows, standing: Standing) -> None:
+        facts = standing.facts
+        points = to_points(rows, facts["launch"][rows["who"]])
+        self.points.add(points)
+        self.bytes += self._logged.index.size_of(points)
+        # Revising a step, or replaying a batch, is meant to leave the later ones.
+        is_curve = (facts["layer"] != Layer.REVISED) & (facts["stream_run"] < 0)
+        points = pick(points, is_curve[rows["who"]])
+        for launch in np.unique(facts["launch"]).tolist():
+            curves = Ranges.around(pick(points, points["origin"] == launch))
+            self._curves[launch] = self._curves.get(launch, Ranges()) | curves

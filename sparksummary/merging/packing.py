@@ -1,0 +1,114 @@
+"""Pack small staged files into larger ones, so that their number doesn't grow with the length of a job.
+
+A pack is stored before its parts are deleted, and a part is deleted only at the size that was packed. So a
+crash or a racing merge can leave a record twice, which the catalog sees through, but can never lose one.
+"""
+
+import collections
+import functools
+import os
+import time
+from collections.abc import Iterator, Sequence
+
+from sparksummary.errors import DamageError
+from sparksummary.merging.chunks import Wanted, read_chunks
+from sparksummary.merging.headers import STAGED_SUFFIX, first_record, parse_header, segment_record
+from sparksummary.merging.staging import Held, Staging
+from sparksummary.storage.threads import in_order
+
+SMALL_BYTES = 4 << 20
+PACK_BYTES = 32 << 20
+LIVE_SEGMENTS = 16
+PACKS_PER_TIER = 8
+IDLE_SECS = 600
+
+_PREFIX = "pack-"  # sorts after the hexadecimal ids of segments
+
+
+def pack(staging: Staging, live: bool) -> None:
+    """While a job is `live`, wait for enough segments, and leave those that may still grow."""
+    small = _small(staging)
+    segments = [name for name, held in small.items() if not held.scanner.packed]
+    if live and staging.store.appendable:
+        idle = time.monotonic() - IDLE_SECS
+        segments = [name for name in segments if small[name].scanner.sealed or small[name].grew < idle]
+    if len(segments) >= (LIVE_SEGMENTS if live else 2):
+        _pack_files(staging, segments)
+        while packs := _full_tier(staging):
+            _pack_files(staging, packs)
+
+
+def _small(staging: Staging) -> dict[str, Held]:
+    return {name: held for name, held in staging.files.items() if held.intact and held.size < SMALL_BYTES}
+
+
+def _full_tier(staging: Staging) -> list[str]:
+    """Packs are joined with others of about their size, so that each record is rewritten only a few times."""
+    tiers = collections.defaultdict(list)
+    for name, held in _small(staging).items():
+        if held.scanner.packed:
+            tiers[held.size.bit_length() // 3].append(name)
+    return next((names for names in tiers.values() if len(names) >= PACKS_PER_TIER), [])
+
+
+def _pack_files(staging: Staging, names: Sequence[str]) -> None:
+    batch: list[str] = []
+    size = 0
+    for name in names:
+        batch.append(name)
+        size += staging.files[name].size
+        if size >= PACK_BYTES or name == names[-1]:
+            _replace(staging, {name: staging.files.pop(name) for name in batch})
+            batch, size = [], 0
+
+
+def _replace(staging: Staging, files: dict[str, Held]) -> None:
+    store = staging.store
+    contents = {name: held.data for name, held in files.items() if held.data}
+    wanted = [Wanted(name, 0, held.size) for name, held in files.items() if not held.data]
+    contents.update((name, data) for name, data, _ in read_chunks(store, wanted) if data)
+    segments = [segment for name, data in contents.items() for segment in _segments(name, data)]
+    if not segments:
+        return
+    data = b"".join(_without_repeats(segments))
+    stamps = [int(name.split("-")[1], 16) + 1 for name in files if name.startswith(_PREFIX)]
+    name = f"{_PREFIX}{max([time.time_ns(), *stamps]):016x}-{os.urandom(6).hex()}{STAGED_SUFFIX}"
+    store.create(name, data)
+    held = staging.files[name] = staging.hold(name)
+    held.size = held.scanner.offset = len(data)
+    held.scanner.packed = True
+
+    weight = None if store.location.is_local else 0
+    # Only a file that can grow needs its size checked, which costs other stores a request.
+    sizes = {name: files[name].size if store.location.is_local else None for name in contents}
+    deletions = ((functools.partial(store.delete, name, size), weight) for name, size in sizes.items())
+    for name, deleted in zip(sizes, in_order(deletions), strict=True):
+        if not deleted and not files[name].scanner.packed:
+            staging.files[name] = files[name]
+
+
+_Segment = tuple[str, int, bytes | memoryview, memoryview]  # file id, start, opening record, records
+
+
+def _segments(name: str, data: bytes) -> Iterator[_Segment]:
+    rest = memoryview(data)
+    while rest:
+        first = first_record(rest, name)
+        if first is None:
+            raise DamageError(f"cannot pack {name}: it has changed since it was read. Nothing was deleted.")
+        _, control, begin = first
+        size = control.get("size", len(rest) - begin)
+        opening = rest[:begin] if "size" in control else segment_record(parse_header(control), control["start"], size)
+        yield control["file"], control["start"], opening, rest[begin : begin + size]
+        rest = rest[begin + size :]
+
+
+def _without_repeats(segments: list[_Segment]) -> Iterator[bytes | memoryview]:
+    """Leave out the records that another segment has too, which is the case after a crash or a retry."""
+    file, covered = "", 0
+    for id, start, opening, records in sorted(segments, key=lambda part: (*part[:2], -len(part[3]))):
+        if id != file:
+            file, covered = id, 0
+        if start + len(records) > covered:
+            covered = start + len(records)
+            yield from (opening, records)
