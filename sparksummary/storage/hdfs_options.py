@@ -57,7 +57,7 @@ def hdfs_options(
     if scheme == "viewfs" and options.get("hdfs_client") != "libhdfs":
         options.update(_fallback_link(authority, path, hadoop))
     if is_web or not kerberos:
-        options.setdefault("user", os.environ.get("HADOOP_USER_NAME") or process_user())
+        options["user"] = _user(options, per_process=not is_web and options.get("hdfs_client") != "libhdfs")
     if scheme in _PORTS and not namenodes and not re.search(r":\d+$", authority):
         authority = f"{authority}:{_PORTS[scheme]}"
     return authority, options
@@ -69,6 +69,16 @@ def process_user() -> str:
         return getpass.getuser() if sys.platform == "win32" else pwd.getpwuid(os.geteuid()).pw_name
     except KeyError:  # containers often run under an id without a name
         return os.environ.get("SPARK_USER") or str(os.geteuid())
+
+
+def _user(options: Mapping[str, Any], per_process: bool) -> str:
+    chosen, ambient = options.get("user"), os.environ.get("HADOOP_USER_NAME")
+    if per_process and chosen and ambient and chosen != ambient:
+        raise ValueError(
+            f"cannot act as {chosen!r}: hdfs:// has one user per process, and HADOOP_USER_NAME or an earlier "
+            f"writer made it {ambient!r}. webhdfs:// takes a user per writer."
+        )
+    return chosen or ambient or process_user()
 
 
 def _check(scheme: str, options: Mapping[str, Any], known: tuple[str, ...]) -> None:

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import concurrent.futures
 import random
+import re
 import time
 from collections.abc import Callable
 from typing import TYPE_CHECKING, NamedTuple, TypeVar
@@ -25,6 +26,7 @@ TIMEOUT_SECS = 60.0
 RETRY_SECS = 30.0
 _SLOWEST_BYTES_PER_SEC = 500_000
 _LONGEST_PAUSE_SECS = 3.0
+_JAVA_TRACE = re.compile(r"\n\tat |\\n\\tat ")
 
 _jitter = random.SystemRandom()  # leaves the user's seeded generator alone, and differs after a fork
 
@@ -100,5 +102,5 @@ def _classify_connecting(error: BaseException) -> Failure:
 def _reason(error: BaseException) -> str:
     if isinstance(error, StorageError):
         return secrets.redact(str(error)).rstrip(".")
-    text = secrets.redact(str(error)).split("\n\tat ")[0]  # without a Java stack trace
+    text = _JAVA_TRACE.split(secrets.redact(str(error)))[0]
     return " ".join(f"{type(error).__name__}: {text}".split())[:500].rstrip(".:")

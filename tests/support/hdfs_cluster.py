@@ -37,7 +37,7 @@ def write_hadoop_xml(path, settings):
 
 
 class _Cluster:
-    """`conf_dir` is a HADOOP_CONF_DIR for clients. Anyone may write below /logs, and nobody below /private."""
+    """`conf_dir` is a HADOOP_CONF_DIR for clients. Anyone may write in /logs, and nobody in /private."""
 
     def __init__(self, home, host, client_settings, server_settings, arguments=()):
         self.home, self.conf_dir = home, home / "conf"

@@ -1,4 +1,4 @@
-"""Fixtures for real stores. Each server starts when a test first asks for it, and serves the whole session."""
+"""Fixtures for real stores. A server starts when a test first asks for it, and is shared from then on."""
 
 import dataclasses
 import importlib.util

@@ -11,14 +11,15 @@ import contextlib
 import io
 import os
 import socket
+from collections.abc import Iterable
 
 from sparksummary.errors import StorageError
 
 _KINDS = (b"HDFS_DELEGATION_TOKEN", b"WEBHDFS delegation", b"SWEBHDFS delegation")
 
 
-def ambient_token(authority: str) -> str | None:
-    """The token for this NameNode or name service, or else the only one for any HDFS, or else None."""
+def ambient_token(authority: str, addresses: Iterable[str]) -> str | None:
+    """The token for a NameNode or name service, whose servers are at these "host:port" addresses."""
     path = os.environ.get("HADOOP_TOKEN_FILE_LOCATION")
     if not path or not os.path.exists(path):
         return None
@@ -28,12 +29,13 @@ def ambient_token(authority: str) -> str | None:
         tokens = _parse(content)
     except (ValueError, IndexError):
         raise StorageError(f"{path} is not a Hadoop token file in the default (writable) format") from None
-    names = {authority.rsplit(":", 1)[0]}
-    with contextlib.suppress(OSError):
-        names.add(socket.gethostbyname(*names))
+    names = {authority}
+    for host in (address.rsplit(":", 1)[0] for address in addresses):
+        names.add(host)
+        with contextlib.suppress(OSError):
+            names.add(socket.gethostbyname(host))
     # A service is "address:port" or "ha-hdfs:name". Another cluster must not be shown this one's token.
-    matching = [token for service, token in tokens if names & set(service.split(":"))]
-    return matching[0] if matching else tokens[0][1] if len(tokens) == 1 else None
+    return next((token for service, token in tokens if names & set(service.split(":"))), None)
 
 
 def _parse(content: bytes) -> list[tuple[str, str]]:

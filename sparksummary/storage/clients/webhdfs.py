@@ -31,7 +31,7 @@ class WebHdfsClient(HadoopClient):
         session.mount(
             f"{protocol}://", requests.adapters.HTTPAdapter(pool_maxsize=threads.MAX_CALLS_IN_FLIGHT)
         )
-        token = options.get("token") or (options.get("kerberos") and ambient_token(location.authority))
+        token = options.get("token") or (options.get("kerberos") and ambient_token(location.authority, hosts))
         if token:
             secrets.remember({"token": token})
             session.params = {"delegation": token}
@@ -93,14 +93,17 @@ class WebHdfsClient(HadoopClient):
 
 
 class _Session(requests.Session):
-    """Lets the `verify` option outrank REQUESTS_CA_BUNDLE, which overrides a plain session's setting."""
-
     def __init__(self, verify: bool | str | None) -> None:
         super().__init__()
         self._verify = verify
 
     def request(self, *args: Any, **kwargs: Any) -> requests.Response:
-        return super().request(*args, **{"verify": self._verify, **kwargs})
+        # Given per request, since REQUESTS_CA_BUNDLE would override the session's own setting.
+        response = super().request(*args, **{"verify": self._verify, **kwargs})
+        if response.status_code == 403 and b"InvalidToken: StandbyException" in response.content:
+            # A standby can't check tokens. The `hdfs` package takes that for a refusal, and tries no other.
+            raise requests.ConnectionError("the NameNode is a standby")
+        return response
 
 
 def _negotiate() -> Any:
