@@ -1,15 +1,13 @@
 """Say where a merge may have dropped what the user meant to keep, and what to do about it."""
 
 import collections
-import warnings
 from collections.abc import Iterable
 
-from sparksummary.errors import SparkSummaryWarning
 from sparksummary.merging.ledger import Ledger
-from sparksummary.merging.report import MergeReport
+from sparksummary.merging.report import MergeReport, printable
 from sparksummary.merging.series import EVENT_KINDS, SeriesIndex
 from sparksummary.merging.tally import FROM_SOURCE, Outcome
-from sparksummary.reading.reporting import caller_level
+from sparksummary.reading.reporting import warn_caller
 
 _LISTED = 5
 
@@ -60,13 +58,14 @@ def find_concerns(run: str, index: SeriesIndex, ledger: Ledger) -> tuple[str, ..
 def _tags(index: SeriesIndex, series: Iterable[int]) -> str:
     tags = sorted({index.items[number].tag or index.items[number].kind for number in series})
     more = f" and {len(tags) - _LISTED:,} more" if len(tags) > _LISTED else ""
-    return tags and f"{'tag' if len(tags) == 1 else 'tags'} {', '.join(map(repr, tags[:_LISTED]))}{more}" or ""
+    listed = ", ".join(map(repr, tags[:_LISTED]))
+    return f"{'tag' if len(tags) == 1 else 'tags'} {listed}{more}" if tags else ""
 
 
 def warn_about(report: MergeReport, url: str) -> None:
     """At most one warning, whatever the report holds."""
-    lines = [*report.warnings, *(f"{str(damage)!r}"[1:-1] for damage in report.damage[:_LISTED])]
+    lines = [*report.warnings, *(printable(str(damage)) for damage in report.damage[:_LISTED])]
     if report.lost:
         lines.append(f"{report.lost:,} points could not be stored, and are lost.")
     if lines:
-        warnings.warn("\n- ".join([f"merging {url}:", *lines]), SparkSummaryWarning, stacklevel=caller_level())
+        warn_caller("\n- ".join([f"merging {url}:", *lines]))

@@ -8,7 +8,7 @@ from sparksummary.merging.columns import POINT, TALLY, Rows, groups, opens, orde
 from sparksummary.merging.combining import combine
 from sparksummary.merging.contexts import Layer
 from sparksummary.merging.contributions import Contributions
-from sparksummary.merging.ranges import Ranges
+from sparksummary.merging.ranges import Ranges, padded
 from sparksummary.merging.selecting import select
 from sparksummary.merging.standing import Standing
 from sparksummary.merging.table import Table
@@ -26,6 +26,7 @@ class Ledger:
         """By series and outcome."""
         self._logged = logged
         self._tallies = Table(TALLY)
+        self._lengths = np.zeros(0, np.int64)
         self._curves: dict[int, Ranges] = {}  # by launch
 
     def update(self, changed: Ranges) -> Ranges:
@@ -34,7 +35,7 @@ class Ledger:
         if not changed:
             return changed
         for points in self.points.erase(changed.mapped(index.parents())):
-            self.bytes -= index.size_of(points)
+            self._measure(points, -1)
         for tallies in self._tallies.erase(changed.mapped(index.parents())):
             self.count(tallies, -1)
         for rows in self._logged.table.read(changed):
@@ -69,11 +70,21 @@ class Ledger:
             found.update(points["series"][ranks[points["origin"]] < rank[points["series"]]].tolist())
         return found
 
+    def series(self) -> list[int]:
+        """Those that have points."""
+        return np.flatnonzero(self._lengths).tolist()
+
+    def _measure(self, points: Rows, sign: int) -> None:
+        index = self._logged.index
+        self.bytes += sign * index.size_of(points)
+        self._lengths = padded(self._lengths, len(index), 0)
+        self._lengths += sign * np.bincount(points["series"], minlength=len(index))
+
     def _add(self, rows: Rows, standing: Standing) -> None:
         facts = standing.facts
         points = to_points(rows, facts["launch"][rows["who"]])
         self.points.add(points)
-        self.bytes += self._logged.index.size_of(points)
+        self._measure(points, 1)
         # Revising a step, or replaying a batch, is meant to leave the later ones.
         is_curve = (facts["layer"] != Layer.REVISED) & (facts["stream_run"] < 0)
         points = pick(points, is_curve[rows["who"]])

@@ -17,6 +17,7 @@ from sparksummary.merging.appending import Appender
 from sparksummary.merging.columns import sort_cells
 from sparksummary.merging.headers import merged_record
 from sparksummary.merging.ledger import Ledger
+from sparksummary.merging.listing import EACH_SUFFIX
 from sparksummary.merging.pacing import Pacer
 from sparksummary.merging.planning import differences, rewind_step
 from sparksummary.merging.ranges import Ranges
@@ -25,8 +26,6 @@ from sparksummary.merging.view import View
 from sparksummary.storage.store import Store
 
 FILE_BYTES = 32 << 20
-EACH_SUFFIX = ".each"
-"""Ends the names of the files in a sub-run of `each`, which tells it from a run that a user named alike."""
 
 
 @dataclass
@@ -61,7 +60,7 @@ class Publisher:
             self._launches, self._appenders = dict(launches), {}
         self._unchecked = differences(self._ledger.points, view.shown, self._unchecked | changed)
         missing = self._unchecked.onward()
-        wrong = missing.only(missing.after(view.extent).low != missing.low) | view.unclean | view.late
+        wrong = missing.only((missing & view.extent).filled()) | view.unclean | view.late
         done.deferred = False
         series = np.flatnonzero((missing | wrong).filled()).tolist()
         for sub_run in sorted({self._index.items[number].sub_run for number in series}):

@@ -54,7 +54,7 @@ class MergeReport:
         if self.lost:
             lines.append(f"  lost       {_counted(self.lost, 'point')} that could not be stored")
         for label, items in ("unsealed", self.unsealed), ("damage", self.damage), ("warning", self.warnings):
-            lines += [f"  {label:<10} {_printable(str(item))}" for item in items[:_LISTED]]
+            lines += [f"  {label:<10} {printable(str(item))}" for item in items[:_LISTED]]
             if len(items) > _LISTED:
                 lines.append(f"  {label:<10} and {len(items) - _LISTED:,} more")
         return "\n".join(lines)
@@ -79,5 +79,5 @@ def _counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
-def _printable(text: str) -> str:
+def printable(text: str) -> str:
     return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)

@@ -30,7 +30,7 @@ class DamageReport:
         if self._places > len(places):
             places.append(f"and more: {self._bytes} bytes in {self._places} places in all")
         message = f"{self._listed[0].path} is damaged. Skipped {'; '.join(places)}."
-        warnings.warn(message, SparkSummaryWarning, stacklevel=_levels_to_caller())
+        warn_caller(message)
 
     def add(self, found: Iterable[Damage]) -> None:
         for damage in found:
@@ -42,9 +42,9 @@ class DamageReport:
                 self._listed.append(damage)
 
 
-def _levels_to_caller() -> int:
-    """The `stacklevel` of the nearest frame outside this package."""
-    levels, frame = 0, inspect.currentframe()
+def warn_caller(message: str) -> None:
+    """Warn at the nearest frame outside this package."""
+    levels, frame = 1, inspect.currentframe()
     while frame and frame.f_globals.get("__name__", "").partition(".")[0] == "sparksummary":
         levels, frame = levels + 1, frame.f_back
-    return levels
+    warnings.warn(message, SparkSummaryWarning, stacklevel=levels)

@@ -1,0 +1,93 @@
+"""`read_scalars`, which can also show each source's own points, before they are combined."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Iterator, Mapping
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from sparksummary.format.scalars import Scalars
+from sparksummary.merging.columns import CONTRIBUTION, join, order_by
+from sparksummary.merging.listing import EACH_SUFFIX, list_run
+from sparksummary.merging.logdirs import find_directories
+from sparksummary.merging.ranges import Ranges
+from sparksummary.merging.selecting import select
+from sparksummary.merging.series import SCALAR
+from sparksummary.merging.standing import Standing
+from sparksummary.merging.state import RunState
+from sparksummary.merging.tally import Tally
+from sparksummary.reading import arrow, tables
+from sparksummary.reading.reporting import DamageReport
+from sparksummary.reading.selection import wanted_tags
+from sparksummary.storage.store import Store
+from sparksummary.storage.urls import resolve
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+
+def read_scalars(
+    logdir: str | os.PathLike[str],
+    *,
+    tags: str | Iterable[str] | None = None,
+    raw: bool = False,
+    by_source: bool = False,
+    strict: bool = False,
+    storage_options: Mapping[str, Any] | None = None,
+) -> pa.Table:
+    """Read the scalars in a logdir, a run or one event file: a table of run, tag, step, wall_time and value.
+
+    There is one row for each (run, tag, step), in that order, with restarts and rewinds applied. `raw=True`
+    gives every point instead, in file order. `tags` selects by exact name. Damage is skipped with a warning,
+    or raises `DamageError` if `strict`.
+
+    `by_source=True` gives the points that `reduce` combines, merged yet or not, with a `source` column such
+    as "partition=3". They are ordered by run, tag, source and step.
+    """
+    if not by_source:
+        return tables.read_scalars(logdir, tags=tags, raw=raw, strict=strict, storage_options=storage_options)
+    if raw:
+        raise ValueError("raw=True reads published files and by_source=True staged ones: pass only one.")
+    import pyarrow as pa
+
+    wanted, store = wanted_tags(tags), resolve(logdir, storage_options).open()
+    parts = [(run, *_read_run(store.child(run), wanted, strict)) for run in _runs(store)]
+    table = tables.scalar_table((run, points) for run, points, _ in parts)
+    sources = [chunk for _, _, chunks in parts for chunk in chunks]
+    return table.append_column("source", pa.chunked_array(sources, pa.string()))
+
+
+def _runs(store: Store) -> Iterator[str]:
+    files, staged = find_directories(store)
+    for run in sorted(staged | files.keys()):
+        if run == "." or not any(name.endswith(EACH_SUFFIX) for name in files.get(run, ())):
+            yield run
+
+
+def _read_run(run: Store, wanted: frozenset[str] | None, strict: bool) -> tuple[Scalars, list[pa.Array]]:
+    state = RunState(run, None, squeezed=False)
+    state.read(list_run(run))
+    changed, index, contexts = state.changes(), state.index, state.logged.contexts
+    for damage in state.report(".").damage:
+        with DamageReport(strict) as report:
+            report.add([damage])
+    chosen = [series.kind == SCALAR and (wanted is None or series.tag in wanted) for series in index.items]
+    parts = []
+    for rows in state.logged.table.read(changed & Ranges.everywhere(len(index)).only(np.array(chosen, bool))):
+        standing = Standing(rows, contexts, index)
+        rows = select(rows, standing, Tally())
+        rows["context"] = standing.facts["source"][rows["who"]]
+        parts.append(rows)
+    rows = join(parts, CONTRIBUTION)
+
+    names = sorted({series.tag for series in index.items})
+    numbers = {tag: number for number, tag in enumerate(names)}
+    rows["series"] = np.array([numbers[series.tag] for series in index.items], np.int32)[rows["series"]]
+    rows = rows.take(order_by(rows["series"], contexts.sources.ranks()[rows["context"]], rows["step"]))
+    tag, step, wall_time, value, source = (
+        np.ascontiguousarray(rows[name]) for name in ("series", "step", "wall_time", "value", "context")
+    )
+    labels = [str(source) for source in contexts.sources.items]
+    return Scalars(names, tag, step, wall_time, value), arrow.strings_by_number(labels, source)

@@ -1,0 +1,36 @@
+"""List the event files of a run and of the sub-runs that `each` made in it."""
+
+import functools
+from typing import NamedTuple
+
+from sparksummary.format.names import STAGING_DIR, is_event_file
+from sparksummary.merging.sources import SUB_RUN
+from sparksummary.storage.store import Entry, Store
+from sparksummary.storage.threads import in_order
+
+EACH_SUFFIX = ".each"
+"""Ends the names of the files in a sub-run of `each`, which tells it from a run that a user named alike."""
+
+
+class Listing(NamedTuple):
+    sizes: dict[str, int]  # by path in the run
+    has_staging: bool
+
+
+def list_run(run: Store) -> Listing:
+    entries = run.list()
+    sizes = _event_files(entries)
+    names = [entry.name for entry in entries if entry.is_dir and SUB_RUN.match(entry.name)]
+    calls = ((functools.partial(run.list, name), None if run.location.is_local else 0) for name in names)
+    for name, files in zip(names, map(_event_files, in_order(calls)), strict=True):
+        if any(file.endswith(EACH_SUFFIX) for file in files):
+            sizes.update({f"{name}/{file}": size for file, size in files.items()})
+    return Listing(sizes, any(entry.name == STAGING_DIR for entry in entries))
+
+
+def _event_files(entries: list[Entry]) -> dict[str, int]:
+    return {
+        entry.name: entry.size
+        for entry in entries
+        if is_event_file(entry.name) and not entry.is_dir and not entry.name.endswith(".crc")
+    }

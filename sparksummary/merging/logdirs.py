@@ -1,0 +1,107 @@
+"""Merge every run in a logdir, without the writer that logged to it."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+from sparksummary.errors import StorageError
+from sparksummary.format.names import STAGING_DIR, is_event_file
+from sparksummary.merging.concerns import warn_about
+from sparksummary.merging.headers import first_record
+from sparksummary.merging.listing import EACH_SUFFIX
+from sparksummary.merging.merger import Merger
+from sparksummary.merging.reductions import Policy, Reduce, to_policy
+from sparksummary.merging.report import MergeReport, add_reports
+from sparksummary.storage.fetching import fetch
+from sparksummary.storage.store import Store
+from sparksummary.storage.urls import resolve
+
+if TYPE_CHECKING:
+    from pyspark.sql import SparkSession
+
+_HEAD_BYTES = 1 << 14
+
+
+def merge(
+    logdir: str | os.PathLike[str],
+    *,
+    reduce: Reduce | None = None,
+    storage_options: Mapping[str, Any] | None = None,
+    spark: SparkSession | None = None,
+) -> MergeReport:
+    """Publish what was staged in a run, or in every run below a logdir. With nothing new it writes nothing.
+
+    It is needed for writers built inside tasks, and after a driver was killed. `reduce` combines the points
+    another way than the writers asked. With `spark`, the executors read the files and apply the rules.
+    """
+    policy = None if reduce is None else to_policy(reduce)
+    merger = LogdirMerger(resolve(logdir, storage_options).open(), policy, spark)
+    report = merger.merge(keep_state=False)
+    warn_about(report, merger.store.location.url)
+    return report
+
+
+class LogdirMerger:
+    def __init__(self, store: Store, reduce: Policy | None = None, spark: SparkSession | None = None) -> None:
+        self.store = store
+        self._reduce = reduce
+        self._spark = spark
+        self._mergers: dict[str, Merger] = {}
+
+    def merge(self, live: bool = False, keep_state: bool = True) -> MergeReport:
+        """With `keep_state`, the next call reads only what is new."""
+        reports = []
+        for name in runs_to_merge(self.store):
+            merger = self._mergers.get(name) or self._merger(name)
+            if keep_state:
+                self._mergers[name] = merger
+            reports.append(merger.merge(live))
+        return add_reports(reports)
+
+    def _merger(self, name: str) -> Merger:
+        return Merger(self.store.child(name), name, self._reduce)
+
+
+def find_directories(store: Store) -> tuple[dict[str, list[str]], set[str]]:
+    """Each run's event files, and the runs that have staged files. A missing logdir is an error."""
+    files: dict[str, list[str]] = {}
+    staged: set[str] = set()
+    for entry in store.walk():
+        run, _, name = entry.name.rpartition("/")
+        parent, _, directory = run.rpartition("/")
+        if directory == STAGING_DIR:
+            staged.add(parent or ".")
+        elif is_event_file(name):
+            files.setdefault(run or ".", []).append(name)
+    if not files and not staged:
+        found = store.stat("")
+        if found is None:
+            raise FileNotFoundError(f"{store.location.url} doesn't exist.")
+        if not found.is_dir:
+            raise StorageError(f"{store.location.url} is a file. Pass the run or the logdir that holds it.")
+    return files, staged
+
+
+def runs_to_merge(store: Store) -> list[str]:
+    """Those with staged files, and those where a writer of ours may overlap another's points.
+
+    A run that only other libraries wrote is left alone, and a sub-run of `each` is its parent's to merge.
+    """
+    files, staged = find_directories(store)
+    shared = {
+        run: names
+        for run, names in files.items()
+        if run not in staged and len(names) > 1 and not any(name.endswith(EACH_SUFFIX) for name in names)
+    }
+    return sorted(staged | {run for run, names in shared.items() if _any_ours(store.child(run), names)})
+
+
+def _any_ours(run: Store, names: list[str]) -> bool:
+    heads = fetch((run, name, 0, _HEAD_BYTES) for name in names)
+    for name, head in zip(names, heads, strict=True):
+        first = first_record(head, f"{run.location.url}/{name}") if isinstance(head, bytes) else None
+        if first and first[1]:
+            return True
+    return False

@@ -1,0 +1,59 @@
+"""All that a merge knows of one run. It is derived from the store alone, so it can be dropped at any time."""
+
+import collections
+
+from sparksummary.merging.catalog import Catalog
+from sparksummary.merging.concerns import find_concerns
+from sparksummary.merging.contributions import Contributions
+from sparksummary.merging.ledger import Ledger
+from sparksummary.merging.listing import Listing
+from sparksummary.merging.ranges import Ranges
+from sparksummary.merging.reductions import Policy
+from sparksummary.merging.report import RULES, MergeReport
+from sparksummary.merging.staging import Staging
+from sparksummary.merging.tally import FROM_SOURCE, Outcome
+from sparksummary.merging.view import View
+from sparksummary.storage.store import Store
+
+
+class RunState:
+    def __init__(self, run: Store, reduce: Policy | None, squeezed: bool = True) -> None:
+        self.logged = Contributions(reduce, squeezed)
+        self.index = self.logged.index
+        self.catalog = Catalog(self.logged.contexts)
+        self.staging = Staging(run, self.index)
+        self.view = View(run, self.logged)
+        self.ledger = Ledger(self.logged)
+
+    def read(self, listing: Listing) -> bool:
+        """Read what is new. Return whether anything was staged.
+
+        The run was listed before the staged files are, so whatever another merge has published by then comes
+        from files that are seen here too.
+        """
+        staged = False
+        if listing.has_staging or self.staging.files:
+            for scan in self.staging.scan():
+                staged |= bool(scan.stretches)
+                self.logged.add(self.catalog.admit(scan))
+        self.view.read(listing.sizes, self.catalog.launches)
+        return staged
+
+    def changes(self) -> Ranges:
+        return self.logged.take_changes(*self.catalog.settle())
+
+    def report(self, name: str) -> MergeReport:
+        counts: collections.Counter[int] = collections.Counter()
+        for (_, outcome), count in self.ledger.totals.items():
+            counts[Outcome.KEPT if outcome >= FROM_SOURCE else outcome] += count
+        where = "" if name == "." else f"{name}: "
+        staged_damage = self.staging.damage() + self.catalog.damage(self.staging.store.location.url)
+        return MergeReport(
+            runs=(name,),
+            kept=counts[Outcome.KEPT],
+            dropped={rule: counts[Outcome[rule.upper()]] for rule in RULES},
+            unsealed=tuple(where + task for task in sorted(self.catalog.unsealed.values())),
+            damage=(*staged_damage, *self.view.damage),
+            lost=sum(self.catalog.lost.values()),
+            warnings=find_concerns(name, self.index, self.ledger),
+        )
