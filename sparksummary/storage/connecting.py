@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ctypes
 import importlib
 import importlib.util
 import os
@@ -37,7 +38,6 @@ KINDS = {"s3": _S3, "s3a": _S3, "hdfs": _HDFS, "viewfs": _HDFS, "webhdfs": _WEBH
 
 _lock = threading.Lock()
 _clients: dict[tuple[str, str, str], Client] = {}
-_inherited: list[Client] = []
 
 
 def require_client(location: Location) -> None:
@@ -85,8 +85,9 @@ def _key(location: Location) -> tuple[str, str, str]:
 def _after_fork() -> None:
     global _lock
     _lock = threading.Lock()
-    # Kept alive for good: their destructors would wait for threads that a child doesn't have.
-    _inherited.extend(_clients.values())
+    # Leaked, so that not even exit frees them: their destructors wait for threads that a child doesn't have.
+    for client in _clients.values():
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object(client))
     _clients.clear()
 
 

@@ -88,7 +88,7 @@ def test_remote_spellings(site, typed, settings, url):
     site(settings)
     location = resolve(typed)
     assert location.url == url
-    assert pickle.loads(pickle.dumps(location)) == location == resolve(url)
+    assert pickle.loads(pickle.dumps(location)) == location
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,7 @@
 import java.io.BufferedReader;
 import java.io.File;
 import java.io.InputStreamReader;
+import java.security.PrivilegedExceptionAction;
 import java.util.ArrayList;
 import java.util.List;
 import org.apache.commons.io.FileUtils;
@@ -16,6 +17,7 @@ import org.apache.hadoop.hdfs.server.namenode.NameNode;
 import org.apache.hadoop.metrics2.lib.DefaultMetricsSystem;
 import org.apache.hadoop.security.Credentials;
 import org.apache.hadoop.security.UserGroupInformation;
+import org.apache.hadoop.security.token.Token;
 import org.apache.kerby.kerberos.kerb.server.SimpleKdcServer;
 
 /**
@@ -33,6 +35,7 @@ public final class Cluster {
   private Configuration conf;
   private DataNode dataNode;
   private int active;
+  private Credentials credentials = new Credentials();
 
   private Cluster(File home) {
     this.home = home;
@@ -124,13 +127,18 @@ public final class Cluster {
     nameNodes.get(active).getRpcServer().transitionToActive(FORCED);
   }
 
-  /** Writes the trainer's delegation token to a file, as YARN does for each container. */
+  /** Cancels the trainer's delegation token, and writes a new one to a file, as YARN does for a container. */
   private void issueToken() throws Exception {
-    Credentials credentials = new Credentials();
+    PrivilegedExceptionAction<Object> exchange =
+        () -> {
+          for (Token<?> token : credentials.getAllTokens()) {
+            token.cancel(conf);
+          }
+          credentials = new Credentials();
+          return FileSystem.get(conf).addDelegationTokens("yarn", credentials);
+        };
     UserGroupInformation.loginUserFromKeytabAndReturnUGI("trainer", new File(home, "trainer.keytab").getPath())
-        .doAs(
-            (java.security.PrivilegedExceptionAction<Object>)
-                () -> FileSystem.get(conf).addDelegationTokens("yarn", credentials));
+        .doAs(exchange);
     credentials.writeTokenStorageFile(new Path(new File(home, "tokens").toURI()), conf);
   }
 }

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 import subprocess
 from xml.sax.saxutils import escape
 
@@ -9,6 +10,7 @@ from tests.support.installing import hadoop_classpath, java_tool
 from tests.support.loopback import free_ports
 
 LOG4J = """log4j.rootLogger=WARN,stderr
+log4j.logger.SecurityLogger=INFO
 log4j.appender.stderr=org.apache.log4j.ConsoleAppender
 log4j.appender.stderr.target=System.err
 log4j.appender.stderr.layout=org.apache.log4j.SimpleLayout
@@ -157,7 +159,15 @@ class SecureHdfs(_Cluster):
         (home / "signature").write_text("test-signature")
         self._make_certificate(home)
         super().__init__(home, "localhost", client, server, [str(kdc)])
+        self.issue_token()
+
+    def issue_token(self):
+        """Cancel the token in `tokens`, and put a new one there."""
         self._command("issue-token")
+
+    def logins(self):
+        """How `trainer` proved who it is, for each RPC connection so far: "KERBEROS" or "TOKEN"."""
+        return re.findall(r"Auth successful for trainer\S* \(auth:(\w+)", (self.home / "log").read_text())
 
     def fail_over(self):
         """Demote the active NameNode and promote the other."""

@@ -19,7 +19,11 @@ if TYPE_CHECKING:
     from sparksummary.storage.location import Location
 
 # RemoteStore retries, so the client need only try each NameNode of a name service.
-_QUICK_FAILOVER = {"dfs.client.failover.max.attempts": "4", "dfs.client.failover.sleep.base.millis": "100"}
+_QUICK_FAILOVER = {
+    "dfs.client.failover.max.attempts": "4",
+    "dfs.client.failover.sleep.base.millis": "20",
+    "dfs.client.failover.sleep.max.millis": "100",
+}
 
 
 class NativeHdfsClient(HadoopClient):

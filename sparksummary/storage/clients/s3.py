@@ -16,7 +16,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TYPE_CHECKING, Any
 
 import s3fs
-from botocore import exceptions
+from botocore import exceptions, utils
 
 from sparksummary.storage import secrets, threads
 from sparksummary.storage.clients.base import Client, Failure, base_name
@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from sparksummary.storage.location import Location
 
 _PAGE_KEYS = 1000
+_SMALL_BODY_BYTES = 128 << 10
 _NO_CREDENTIALS = (
     exceptions.NoCredentialsError,
     exceptions.PartialCredentialsError,
@@ -150,6 +151,10 @@ class S3Client(Client):
 
     def _request(self, method: str, **arguments: Any) -> dict[str, Any]:
         async def request() -> dict[str, Any]:
+            if method == "put_object":
+                await self._fs.set_session()
+                events = (await self._fs.get_s3(self._bucket)).meta.events
+                events.register_last("before-call.s3", _send_small_bodies_at_once, unique_id=__name__)
             reply: dict[str, Any] = await self._fs._call_s3(
                 method, self._fs.s3_additional_kwargs, Bucket=self._bucket, **self._fs.req_kw, **arguments
             )
@@ -163,6 +168,12 @@ class S3Client(Client):
         return asyncio.run_coroutine_threadsafe(request(), self._loop).result()
 
 
+def _send_small_bodies_at_once(params: dict[str, Any], **_: Any) -> None:
+    """botocore asks the server's permission before it sends any body, which costs a round trip."""
+    if "Expect" in params["headers"] and utils.determine_content_length(params["body"]) <= _SMALL_BODY_BYTES:
+        del params["headers"]["Expect"]
+
+
 def _prefix(path: str) -> str:
     return f"{path}/".lstrip("/")
 
@@ -170,9 +181,8 @@ def _prefix(path: str) -> str:
 def _reply(error: BaseException) -> tuple[str, int]:
     """The error code and HTTP status behind one of s3fs's errors, or ("", 0) if no server answered."""
     response = getattr(error.__cause__, "response", None) or {}
-    return response.get("Error", {}).get("Code", ""), response.get("ResponseMetadata", {}).get(
-        "HTTPStatusCode", 0
-    )
+    status = response.get("ResponseMetadata", {}).get("HTTPStatusCode", 0)
+    return response.get("Error", {}).get("Code", ""), status
 
 
 class _LastingExecutor(ThreadPoolExecutor):
