@@ -12,16 +12,19 @@ import os
 import re
 import sys
 import threading
+import warnings
 from collections.abc import Iterator
 from typing import Any
 from xml.etree import ElementTree
 
-from sparksummary.errors import StorageError
+from sparksummary.errors import SparkSummaryWarning, StorageError
+from sparksummary.storage import threads
 
 _NOT_CHOSEN = re.compile(r"(core|hdfs|hdfs-rbf|mapred|yarn)-default\.xml$|^Set by Spark from .*AWS_")
 _VARIABLE = re.compile(r"\$\{([^${}]+)\}")
 _INCLUDE = "{http://www.w3.org/2001/XInclude}include"
 _MAX_DEPTH = 20
+_CONNECT_TIMEOUT_SECS = 20
 
 _context_at_fork: list[Any] = [None]
 
@@ -94,11 +97,22 @@ def _from_classic_spark() -> dict[str, str]:
 
 
 def _from_spark_connect() -> dict[str, str]:
+    """What the session shows. The server keeps secrets and its own Hadoop files to itself."""
     sessions = getattr(sys.modules.get("pyspark.sql.connect.session"), "SparkSession", None)
     session = sessions and (sessions.getActiveSession() or sessions._default_session)
     if not session or session.is_stopped or _context_at_fork[0] is session:
         return {}
-    settings = getattr(session.conf, "getAll", {})  # new in PySpark 4
+    try:
+        # On a thread, because PySpark keeps trying a dead server for ten minutes. getAll is new in PySpark 4.
+        settings = threads.start(lambda: getattr(session.conf, "getAll", {})).result(_CONNECT_TIMEOUT_SECS)
+    except Exception as error:
+        warnings.warn(
+            f"the Spark Connect session did not give its settings ({type(error).__name__}), so only "
+            "HADOOP_CONF_DIR, the environment and storage_options say how to reach the store.",
+            SparkSummaryWarning,
+            stacklevel=2,
+        )
+        return {}
     return {
         name.removeprefix("spark.hadoop."): value
         for name, value in sorted(settings.items(), key=lambda item: not item[0].startswith("spark.hadoop."))
