@@ -26,6 +26,10 @@ class Relay(socketserver.ThreadingTCPServer):
     def http_methods(self):
         return [m.decode() for m in re.findall(rb"(GET|HEAD|PUT|POST|DELETE) /\S* HTTP/1", bytes(self.sent))]
 
+    @property
+    def http_body_bytes(self):
+        return sum(map(int, re.findall(rb"\r\nContent-Length: (\d+)", bytes(self.sent))))
+
     def server_close(self):
         self.shutdown()
         super().server_close()

@@ -1,0 +1,73 @@
+"""A cluster with Kerberos, wire encryption, TLS and two NameNodes behind a name service."""
+
+import logging
+import pickle
+import uuid
+
+import pytest
+
+from sparksummary import SummaryWriter, read_scalars
+from sparksummary.errors import StorageError
+from sparksummary.storage import connecting
+from sparksummary.storage.clients.tokens import ambient_token
+from sparksummary.storage.urls import resolve
+
+
+@pytest.fixture(autouse=True)
+def cluster(secure_hdfs, monkeypatch, tmp_path):
+    """This process knows the cluster, and has neither a ticket nor a token."""
+    monkeypatch.setenv("HADOOP_CONF_DIR", str(secure_hdfs.conf_dir))
+    monkeypatch.setenv("KRB5_CONFIG", str(secure_hdfs.krb5_conf))
+    monkeypatch.setenv("KRB5CCNAME", f"FILE:{tmp_path}/no-ticket")
+    monkeypatch.delenv("HADOOP_TOKEN_FILE_LOCATION", raising=False)
+    monkeypatch.setattr(connecting, "_clients", {})
+    return secure_hdfs
+
+
+def new_run(cluster, scheme="hdfs", below="/logs"):
+    options = {"verify": str(cluster.certificate)} if scheme == "swebhdfs" else {}
+    return f"{scheme}://Prod{below}/{uuid.uuid4().hex}", options
+
+
+@pytest.mark.parametrize("scheme", ["hdfs", "swebhdfs"])
+def test_a_writer_outlasts_its_token_and_its_namenode(cluster, monkeypatch, caplog, scheme):
+    monkeypatch.setenv("HADOOP_TOKEN_FILE_LOCATION", str(cluster.tokens))
+    url, options = new_run(cluster, scheme)
+    tokens = {ambient_token("Prod", [])}
+    with caplog.at_level(logging.DEBUG), SummaryWriter(url, storage_options=options) as writer:
+        for step, mishap in enumerate([cluster.issue_token, cluster.fail_over, cluster.fail_over]):
+            mishap()
+            writer.add_scalar("loss", 1, step).flush()
+        shown = f"{writer!r} {pickle.dumps(writer)}"
+    assert read_scalars(url, storage_options=options)["step"].to_pylist() == [0, 1, 2]
+    tokens.add(ambient_token("Prod", []))
+    assert len(tokens) == 2
+    assert not [token for token in tokens if token in shown + caplog.text]
+
+
+def test_a_keytab_needs_no_kinit(cluster):
+    login = {"kerberos_principal": "trainer@EXAMPLE.COM", "kerberos_keytab": str(cluster.keytab)}
+    store = resolve(new_run(cluster)[0], login).open()
+    store.create("f", b"secured")
+    assert store.read("f") == b"secured"
+
+
+def test_denied_access_is_an_error_when_the_writer_is_made(cluster, monkeypatch):
+    with pytest.raises(StorageError, match=r"access is denied.*No Kerberos credentials.*kinit"):
+        SummaryWriter(new_run(cluster)[0])
+    monkeypatch.setenv("KRB5CCNAME", f"FILE:{cluster.ticket}")
+    with pytest.raises(StorageError, match=r"access is denied.*user=trainer"):
+        SummaryWriter(new_run(cluster, below="/private")[0])
+
+
+def test_an_unknown_certificate_is_refused_without_showing_the_token(cluster, monkeypatch):
+    monkeypatch.setenv("HADOOP_TOKEN_FILE_LOCATION", str(cluster.tokens))
+    with pytest.raises(StorageError, match="certificate verify failed") as refusal:
+        SummaryWriter(new_run(cluster, "swebhdfs")[0])
+    assert ambient_token("Prod", []) not in str(refusal.value)
+
+
+def test_a_token_is_shown_only_to_its_own_cluster(cluster, monkeypatch):
+    monkeypatch.setenv("HADOOP_TOKEN_FILE_LOCATION", str(cluster.tokens))
+    assert ambient_token("Prod", ["127.0.0.1:9"])
+    assert ambient_token("Test", ["127.0.0.1:9"]) is None

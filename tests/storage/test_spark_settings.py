@@ -1,0 +1,50 @@
+"""The settings of a running Spark session reach the store, without Spark's copy of the driver's AWS keys."""
+
+import logging
+import os
+import pickle
+
+import pytest
+
+from sparksummary.storage.urls import resolve
+
+pytestmark = [pytest.mark.spark, pytest.mark.compat]
+
+
+@pytest.fixture(autouse=True)
+def without_clients(monkeypatch):
+    """Nothing is contacted here, so this also runs where the extras aren't installed."""
+    monkeypatch.setattr("sparksummary.storage.connecting.require_client", lambda location: None)
+
+
+@pytest.fixture
+def hadoop(spark):
+    conf = spark.sparkContext._jsc.hadoopConfiguration()
+    yield conf
+    for name in ("fs.s3a.bucket.b.access.key", "fs.s3a.bucket.b.secret.key"):
+        conf.unset(name)
+
+
+def test_keys_that_spark_copied_from_the_environment_do_not_travel(hadoop):
+    secret = os.environ["AWS_SECRET_ACCESS_KEY"]
+    assert hadoop.get("fs.s3a.secret.key") == secret
+    assert secret.encode() not in pickle.dumps(resolve("s3a://b/x"))
+
+
+def test_keys_that_the_user_set_travel_and_are_not_logged(hadoop, caplog):
+    hadoop.set("fs.s3a.bucket.b.access.key", "chosen-key")
+    hadoop.set("fs.s3a.bucket.b.secret.key", "chosen<&>secret")
+    with caplog.at_level(logging.DEBUG), caplog.at_level(logging.DEBUG, "py4j"):
+        options = resolve("s3a://b/x").options
+    assert (options["key"], options["secret"]) == ("chosen-key", "chosen<&>secret")
+    assert "chosen" not in caplog.text
+
+
+def test_the_default_filesystem_is_the_sessions(spark):
+    spark.conf.set("fs.defaultFS", "hdfs://127.0.0.1:9")
+    spark.conf.set("unrelated.separator", "\x01")
+    try:
+        assert resolve("hdfs:///logs").url == "hdfs://127.0.0.1:9/logs"
+    finally:
+        spark.conf.unset("fs.defaultFS")
+        spark.conf.unset("unrelated.separator")
