@@ -26,6 +26,7 @@ TIMEOUT_SECS = 60.0
 RETRY_SECS = 30.0
 _SLOWEST_BYTES_PER_SEC = 500_000
 _LONGEST_PAUSE_SECS = 3.0
+_JAVA_ERROR = re.compile(r'RPCError\("[\w.]+\.([\w$]+)", "(.*)')  # as hdfs-native passes it on
 _JAVA_TRACE = re.compile(r"\n\tat |\\n\\tat ")
 
 _jitter = random.SystemRandom()  # leaves the user's seeded generator alone, and differs after a fork
@@ -103,4 +104,7 @@ def _reason(error: BaseException) -> str:
     if isinstance(error, StorageError):
         return secrets.redact(str(error)).rstrip(".")
     text = _JAVA_TRACE.split(secrets.redact(str(error)))[0]
-    return " ".join(f"{type(error).__name__}: {text}".split())[:500].rstrip(".:")
+    kind = type(error).__name__
+    if java := _JAVA_ERROR.match(text):
+        kind, text = java[1], java[2].replace('\\"', '"')
+    return " ".join(f"{kind}: {text}".split())[:500].rstrip(".:")

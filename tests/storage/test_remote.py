@@ -102,7 +102,7 @@ def test_hdfs_permissions_apply_to_the_chosen_user(hdfs, url):
     """
     error = run_script(script, f"{getattr(hdfs, url)}/private/run").stdout
     assert "access is denied" in error
-    assert "user=guest" in error
+    assert 'user=guest, access=EXECUTE, inode="/private"' in error
     assert ".java" not in error
     assert resolve(f"{hdfs.url}/private").open().list() == []
 
@@ -132,7 +132,9 @@ def test_libhdfs_is_used_on_request_and_says_what_it_needs(logdir, tmp_path):
         except OSError as error:
             print(error)
     """
-    error = run_script(script, logdir.url, env={"HADOOP_HOME": tmp_path, "ARROW_LIBHDFS_DIR": tmp_path}).stdout
+    error = run_script(
+        script, logdir.url, env={"HADOOP_HOME": tmp_path, "ARROW_LIBHDFS_DIR": tmp_path}
+    ).stdout
     assert "libhdfs did not start" in error
     assert "CLASSPATH" in error
 

@@ -180,7 +180,9 @@ KEYS = {"access.key": "K", "secret.key": "S"}
     ("s3a", "explicit", "options"),
     [
         pytest.param({}, {}, {}, id="ambient-keys-stay-behind"),
-        pytest.param({**KEYS, "session.token": "T"}, {}, {"key": "K", "secret": "S", "token": "T"}, id="keys"),
+        pytest.param(
+            {**KEYS, "session.token": "T"}, {}, {"key": "K", "secret": "S", "token": "T"}, id="keys"
+        ),
         pytest.param(KEYS, {"profile": "ml"}, {"profile": "ml"}, id="explicit-credentials-win"),
         pytest.param(
             {**KEYS, "bucket.b.secret.key": "B", "bucket.c.access.key": "C"},
@@ -227,7 +229,10 @@ KEYS = {"access.key": "K", "secret.key": "S"}
 )
 def test_s3a_settings_become_options(site, s3a, explicit, options):
     site({f"fs.s3a.{name}": value for name, value in s3a.items()})
-    assert resolve("s3a://b/x", explicit).options == {"endpoint_url": os.environ["AWS_ENDPOINT_URL"], **options}
+    assert resolve("s3a://b/x", explicit).options == {
+        "endpoint_url": os.environ["AWS_ENDPOINT_URL"],
+        **options,
+    }
 
 
 def test_s3a_settings_that_only_java_can_follow_are_not_ignored(site):

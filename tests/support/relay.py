@@ -36,7 +36,10 @@ class Relay(socketserver.ThreadingTCPServer):
 
     def finish_request(self, client, address):
         doomed = threading.Event()
-        with contextlib.suppress(OSError), socket.create_connection(("127.0.0.1", self.server_port)) as server:
+        with (
+            contextlib.suppress(OSError),
+            socket.create_connection(("127.0.0.1", self.server_port)) as server,
+        ):
             for side in (client, server):
                 side.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             threading.Thread(target=self._pass_replies, args=(server, client, doomed), daemon=True).start()
