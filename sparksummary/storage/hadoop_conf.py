@@ -49,6 +49,15 @@ def spark_context() -> Any:
     return None if context is _context_at_fork[0] else context
 
 
+def connect_session() -> Any:
+    """The running Spark Connect session, or None."""
+    sessions = getattr(sys.modules.get("pyspark.sql.connect.session"), "SparkSession", None)
+    session = sessions and (sessions.getActiveSession() or sessions._default_session)
+    if not session or session.is_stopped or _context_at_fork[0] is session:
+        return None
+    return session
+
+
 def _read_file(path: str, depth: int = 0) -> dict[str, str]:
     try:
         root = ElementTree.parse(path).getroot()
@@ -98,9 +107,8 @@ def _from_classic_spark() -> dict[str, str]:
 
 def _from_spark_connect() -> dict[str, str]:
     """What the session shows. The server keeps secrets and its own Hadoop files to itself."""
-    sessions = getattr(sys.modules.get("pyspark.sql.connect.session"), "SparkSession", None)
-    session = sessions and (sessions.getActiveSession() or sessions._default_session)
-    if not session or session.is_stopped or _context_at_fork[0] is session:
+    session = connect_session()
+    if session is None:
         return {}
     try:
         # On a thread, because PySpark keeps trying a dead server for ten minutes. getAll is new in PySpark 4.

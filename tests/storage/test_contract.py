@@ -1,12 +1,14 @@
 """What every store promises, checked on each real one."""
 
 import pickle
+import threading
 import time
 import uuid
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+from fsspec.implementations.memory import MemoryFileSystem
 
 from sparksummary.errors import StorageError
 from sparksummary.storage.fetching import fetch
@@ -166,3 +168,19 @@ def test_fetch_keeps_the_order_of_requests(store):
     gone, *parts = fetch([(copy, "gone", 0, None), *((copy, "big", *span) for span in spans)])
     assert isinstance(gone, FileNotFoundError)
     assert b"".join(parts) == data
+
+
+def test_a_filesystem_with_one_connection_gets_one_call_at_a_time(monkeypatch):
+    connection, cat_file = threading.Lock(), MemoryFileSystem.cat_file
+
+    def exclusive(*args, **kwargs):
+        if not connection.acquire(blocking=False):
+            return b"garbled"
+        time.sleep(0.01)  # the latency in which another call could begin
+        connection.release()
+        return cat_file(*args, **kwargs)
+
+    monkeypatch.setattr(MemoryFileSystem, "cat_file", exclusive)
+    store = resolve(f"memory://{uuid.uuid4().hex}").open()
+    store.create("f", b"intact")
+    assert list(fetch([(store, "f", 0, 6)] * 4)) == [b"intact"] * 4

@@ -9,6 +9,7 @@ import builtins
 import contextlib
 import datetime
 import os
+import threading
 from typing import TYPE_CHECKING, Any
 
 import fsspec
@@ -35,25 +36,25 @@ class GenericClient(RenamingClient):
         self._fs = kind(
             **{**kind._get_kwargs_from_urls(location.url), **options, "skip_instance_cache": True}
         )
+        # Synchronous filesystems often have one connection, which two threads would garble.
+        self._turn = contextlib.nullcontext() if self._fs.async_impl else threading.Lock()
 
     def make_directory(self, path: str) -> None:
         if self._has_directories:
-            self._fs.makedirs(self._native(path), exist_ok=True)
+            self._call("makedirs", self._native(path), exist_ok=True)
 
     def list(self, path: str) -> builtins.list[Entry]:
         native = self._native(path)
-        self._fs.invalidate_cache()
-        listing = self._fs.ls(native, detail=True)
+        listing = self._call("ls", native, detail=True)
         return [_entry(info) for info in listing if info["name"].strip("/") != native.strip("/")]
 
     def stat(self, path: str) -> Entry:
-        self._fs.invalidate_cache()
-        return _entry(self._fs.info(self._native(path)))
+        return _entry(self._call("info", self._native(path)))
 
     def read(self, path: str, start: int, end: int | None) -> bytes:
         size = self.stat(path).size
         end = size if end is None else min(end, size)
-        return bytes(self._fs.cat_file(self._native(path), start=start, end=end)) if start < end else b""
+        return bytes(self._call("cat_file", self._native(path), start=start, end=end)) if start < end else b""
 
     def put(self, path: str, data: bytes, overwrite: bool) -> None:
         if not overwrite:
@@ -67,13 +68,18 @@ class GenericClient(RenamingClient):
 
     def write(self, path: str, data: bytes) -> None:
         self.make_directory(path.rpartition("/")[0] or "/")
-        self._fs.pipe_file(self._native(path), data)
+        self._call("pipe_file", self._native(path), data)
 
     def rename(self, source: str, target: str, overwrite: bool) -> None:
-        self._fs.mv(self._native(source), self._native(target))
+        self._call("mv", self._native(source), self._native(target))
 
     def delete(self, path: str) -> None:
-        self._fs.rm_file(self._native(path))
+        self._call("rm_file", self._native(path))
+
+    def _call(self, method: str, *args: Any, **kwargs: Any) -> Any:
+        with self._turn:
+            self._fs.invalidate_cache()
+            return getattr(self._fs, method)(*args, **kwargs)
 
     def _native(self, path: str) -> str:
         # Only the root is parsed as a URL: some filesystems would cut a name at "#" or "?".
