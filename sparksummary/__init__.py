@@ -2,18 +2,27 @@
 
 from sparksummary.errors import DamageError, SparkSummaryWarning, StorageError
 from sparksummary.format.compression import TFRecordCompressionType, TFRecordOptions
+from sparksummary.merging.by_source import read_scalars
+from sparksummary.merging.logdirs import merge
+from sparksummary.merging.report import MergeReport
 from sparksummary.reading.events import read_events
-from sparksummary.reading.tables import read_histograms, read_scalars
+from sparksummary.reading.tables import read_histograms
 from sparksummary.reading.tfrecords import read_records
+from sparksummary.writing.file_writer import FileWriter
+from sparksummary.writing.summary_writer import SummaryWriter
 from sparksummary.writing.tfrecords import TFRecordWriter
 
 __all__ = [
     "DamageError",
+    "FileWriter",
+    "MergeReport",
     "SparkSummaryWarning",
     "StorageError",
+    "SummaryWriter",
     "TFRecordCompressionType",
     "TFRecordOptions",
     "TFRecordWriter",
+    "merge",
     "read_events",
     "read_histograms",
     "read_records",

@@ -14,6 +14,7 @@ os.environ.update(
 )
 
 pytest_plugins = [
+    "tests.support.spark",
     "tests.support.stores",
     "tests.support.tensorboard",
     "tests.support.browser",

@@ -41,7 +41,9 @@ def extents_of(scan: Scan) -> list[Extent]:
         span, series, steps = span[order], series[order], steps[order]
     starts, sizes = groups(opens(span, series))
     low, high = np.minimum.reduceat(steps, starts), np.maximum.reduceat(steps, starts)
-    return list(map(Extent, *(column.tolist() for column in (span[starts], series[starts], sizes, low, high))))
+    return list(
+        map(Extent, *(column.tolist() for column in (span[starts], series[starts], sizes, low, high)))
+    )
 
 
 class Catalog:

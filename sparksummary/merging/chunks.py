@@ -19,7 +19,9 @@ class Wanted(NamedTuple):
 def read_chunks(store: Store, files: Sequence[Wanted]) -> Iterator[tuple[str, bytes | None, bool]]:
     """Each file's name, its next bytes and whether they are its last. None, once, for a file that is gone."""
     pieces = [
-        (name, at, min(at + CHUNK_BYTES, end), end) for name, start, end in files for at in range(start, end, CHUNK_BYTES)
+        (name, at, min(at + CHUNK_BYTES, end), end)
+        for name, start, end in files
+        for at in range(start, end, CHUNK_BYTES)
     ]
     gone = None
     fetched = fetch((store, name, at, stop) for name, at, stop, _ in pieces)

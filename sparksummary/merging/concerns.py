@@ -29,7 +29,9 @@ _UNADDABLE = (
     "bins, or the same ones everywhere."
 )
 _OUTLIVED = "an earlier launch's points go on after the new curve ends. To drop them, pass purge_step=0."
-_MIXED_KINDS = "summaries of several kinds share the tag, which TensorBoard can't show. Give each its own tag."
+_MIXED_KINDS = (
+    "summaries of several kinds share the tag, which TensorBoard can't show. Give each its own tag."
+)
 
 
 def find_concerns(run: str, index: SeriesIndex, ledger: Ledger) -> tuple[str, ...]:

@@ -103,7 +103,12 @@ class Contexts:
     def order(self) -> object:
         """Unless this changes, neither do the rules' results for cells that got no new rows."""
         queries = {query: sorted(launches) for query, launches in self.query_launches.items()}
-        return self.launches.ranks().tolist(), self.stream_runs.ranks().tolist(), {**self.purge_steps}, queries
+        return (
+            self.launches.ranks().tolist(),
+            self.stream_runs.ranks().tolist(),
+            {**self.purge_steps},
+            queries,
+        )
 
     def add_staged(self, header: Header, context: Context) -> int:
         worker, stream, source = header.worker, context.stream, source_of(header, context)

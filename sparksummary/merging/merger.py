@@ -31,6 +31,8 @@ class Merger:
     ) -> None:
         self.children: dict[str, set[str]] = {}
         """For each launch, the sub-runs that its copies logged to, which need merges of their own."""
+        self.lost: dict[str, int] = {}
+        """How many points each writer is known to have lost."""
         self._run = run
         self._name = name
         self._reduce = reduce
@@ -44,7 +46,12 @@ class Merger:
         with run_lock(self._run):
             known, self._known = self._known, None  # an error may leave it half updated
             listing, done, staged = list_run(self._run), Publication(), False
-            if not known and own_files is not None and not listing.has_staging and listing.sizes.keys() <= own_files:
+            if (
+                not known
+                and own_files is not None
+                and not listing.has_staging
+                and listing.sizes.keys() <= own_files
+            ):
                 return MergeReport(runs=(self._name,))
             for _ in range(_ROUNDS):
                 if not known or not known[0].view.follows(listing.sizes):
@@ -67,7 +74,7 @@ class Merger:
             report = state.report(self._name)
             if staged or not live:
                 self._pack(state, live)
-            self._known, self.children = known, state.catalog.children
+            self._known, self.children, self.lost = known, state.catalog.children, state.catalog.lost
             return dataclasses.replace(
                 report,
                 published=done.points,

@@ -98,7 +98,11 @@ def _segments(name: str, data: bytes) -> Iterator[_Segment]:
             raise DamageError(f"cannot pack {name}: it has changed since it was read. Nothing was deleted.")
         _, control, begin = first
         size = control.get("size", len(rest) - begin)
-        opening = rest[:begin] if "size" in control else segment_record(parse_header(control), control["start"], size)
+        opening = (
+            rest[:begin]
+            if "size" in control
+            else segment_record(parse_header(control), control["start"], size)
+        )
         yield control["file"], control["start"], opening, rest[begin : begin + size]
         rest = rest[begin + size :]
 

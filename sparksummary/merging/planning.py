@@ -39,7 +39,11 @@ def rewind_step(desired: Table, wrong: Ranges) -> int:
     for reach in (*_NEAR_STEPS, None):
         if not wrong:
             break
-        low = np.full_like(wrong.low, MIN_STEP) if reach is None else np.maximum(wrong.low, MIN_STEP + reach) - reach
+        low = (
+            np.full_like(wrong.low, MIN_STEP)
+            if reach is None
+            else np.maximum(wrong.low, MIN_STEP + reach) - reach
+        )
         found = Ranges()
         for points in desired.read(Ranges(low, wrong.low).only(wrong.filled())):
             found |= Ranges.around(points)

@@ -71,7 +71,9 @@ class Publisher:
         if not done.deferred:
             self._pacer.note_clean()
 
-    def _publish_to(self, sub_run: str, missing: Ranges, wrong: Ranges, live: bool, done: Publication) -> None:
+    def _publish_to(
+        self, sub_run: str, missing: Ranges, wrong: Ranges, live: bool, done: Publication
+    ) -> None:
         view = self._view
         if wrong:
             step = rewind_step(self._ledger.points, wrong)
@@ -108,5 +110,7 @@ class Publisher:
         if data:
             appender.write(data)
         if count or starts:
-            self.written.update({f"{sub_run}/{name}".lstrip("/"): size for name, size in appender.sizes.items()})
+            self.written.update(
+                {f"{sub_run}/{name}".lstrip("/"): size for name, size in appender.sizes.items()}
+            )
         return count

@@ -96,4 +96,5 @@ class Ranges:
         """Which rows lie inside. Series -1 never does."""
         ranges = self.sized(len(self.low) + 1)
         series, steps = np.minimum(rows["series"], len(self.low)), np.ascontiguousarray(rows["step"])
-        return (steps >= ranges.low[series]) & (steps <= ranges.high[series])
+        inside: Mask = (steps >= ranges.low[series]) & (steps <= ranges.high[series])
+        return inside

@@ -126,7 +126,8 @@ class Register:
         return np.concatenate([self._read(near[0], near[-1])[near - near[0]] for near in stretches])
 
     def set(self, number: int, field: str, value: int) -> None:
-        kind, offset = (self._dtype.fields or {})[field][:2]
+        assert self._dtype.fields
+        kind, offset = self._dtype.fields[field][:2]
         self._spool.write(number * self._dtype.itemsize + offset, kind.type(value).tobytes())
 
     def _read(self, first: int, last: int) -> Rows:

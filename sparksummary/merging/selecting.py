@@ -52,7 +52,9 @@ def _split_by_source(rows: Rows, standing: Standing, tally: Tally) -> Rows:
         source = standing.facts["source"].astype(np.int64)[rows["who"][moving]]
         pairs, pair = distinct(source << 32 | rows["series"][moving])
         found = ((number & 0xFFFFFFFF, sources[number >> 32]) for number in pairs.tolist())
-        rows["series"][moving] = np.array([index.in_sub_run(series, source) for series, source in found])[pair]
+        rows["series"][moving] = np.array([index.in_sub_run(series, source) for series, source in found])[
+            pair
+        ]
     return rows
 
 
@@ -61,7 +63,7 @@ def _sort(rows: Rows, standing: Standing, tally: Tally) -> Rows:
     rows = rows.take(order_by(rows["series"], rows["step"], place[rows["who"]]))
     opening, offsets = opens(rows["series"], rows["step"], place[rows["who"]]), rows["offset"]
     if ((offsets[1:] < offsets[:-1]) & ~opening[1:]).any():
-        rows = rows.take(order_by(np.cumsum(opening), offsets))
+        rows = rows.take(order_by(np.cumsum(opening, dtype=np.int64), offsets))
     return rows
 
 
@@ -77,7 +79,7 @@ def _one_computation(rows: Rows, standing: Standing, tally: Tally) -> Rows:
     computation = dense_ranks(work, standing.facts["computation"])
     if computation.max() == work.max():
         return rows
-    cell = np.cumsum(opens(rows["series"], rows["step"]))
+    cell = np.cumsum(opens(rows["series"], rows["step"]), dtype=np.int64)
     order = order_by(cell, computation[rows["who"]])
     cell, who, value = cell[order], rows["who"][order], rows["value"][order]
 
@@ -96,5 +98,7 @@ def _one_computation(rows: Rows, standing: Standing, tally: Tally) -> Rows:
     dropped[order] = ~np.repeat(wins, sizes)
     different[order] = differ(value, value[starts[winner] + np.minimum(position, sizes[winner] - 1)])
     losers = pick(rows, dropped)
-    tally.count(pick(losers, different[dropped] | (standing.methods(losers) == Method.SUM)), Outcome.RECOMPUTED)
+    tally.count(
+        pick(losers, different[dropped] | (standing.methods(losers) == Method.SUM)), Outcome.RECOMPUTED
+    )
     return tally.drop(rows, dropped, Outcome.COMPUTATION)

@@ -76,11 +76,16 @@ class SeriesIndex:
 
     def _current_facts(self) -> Rows:
         if new := self.items[len(self._facts) :]:
-            self._facts = np.append(self._facts, np.array([self._facts_of(*series) for series in new], _FACTS))
+            self._facts = np.append(
+                self._facts, np.array([self._facts_of(*series) for series in new], _FACTS)
+            )
         return self._facts
 
     def _facts_of(self, sub_run: str, tag: str, kind: str) -> tuple[int, int, bool, bool, int]:
-        parent, run = self._numbers[Series("", tag, kind)], self._sub_runs.setdefault(sub_run, len(self._sub_runs))
+        parent, run = (
+            self._numbers[Series("", tag, kind)],
+            self._sub_runs.setdefault(sub_run, len(self._sub_runs)),
+        )
         return parent, run, kind == SCALAR, kind in EVENT_KINDS, len(tag)
 
     def rows_of(self, batch: Batch, metadata: Mapping[str, SummaryMetadata], sub_run: str = "") -> Rows:
@@ -100,7 +105,9 @@ class SeriesIndex:
         ]
         return join([rows, np.array(others, CONTRIBUTION)], CONTRIBUTION)
 
-    def _blobs_of(self, event: Event, metadata: Mapping[str, SummaryMetadata]) -> Iterator[tuple[str, str, int]]:
+    def _blobs_of(
+        self, event: Event, metadata: Mapping[str, SummaryMetadata]
+    ) -> Iterator[tuple[str, str, int]]:
         """A blob is an event without a step or a time, and with at most one value."""
         what = event.WhichOneof("what") or ""
         if what in EVENT_KINDS and not is_start(event):

@@ -38,7 +38,11 @@ def list_staged(store: Store) -> dict[str, int]:
     can't miss both. A local one has no order, hence the second look.
     """
     entries = store.list() + store.list() if store.location.is_local else store.list()
-    return {e.name: e.size for e in entries if e.name.endswith(STAGED_SUFFIX) and e.name[0] != "." and not e.is_dir}
+    return {
+        e.name: e.size
+        for e in entries
+        if e.name.endswith(STAGED_SUFFIX) and e.name[0] != "." and not e.is_dir
+    }
 
 
 class Staging:

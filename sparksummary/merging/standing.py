@@ -22,13 +22,16 @@ class Standing:
 
     @functools.cached_property
     def source(self) -> Ints:
-        return self.contexts.sources.ranks()[self.facts["source"]]
+        return self.contexts.sources.ranks().take(self.facts["source"])
 
     @functools.cached_property
     def recency(self) -> Ints:
         """Ranks files, the latest highest."""
         facts = self.facts
-        launch, app = self.contexts.launches.ranks()[facts["launch"]], self.contexts.apps.ranks()[facts["app"]]
+        launch, app = (
+            self.contexts.launches.ranks()[facts["launch"]],
+            self.contexts.apps.ranks()[facts["app"]],
+        )
         return dense_ranks(launch, app, facts["stage"], facts["attempt"], facts["opened"], facts["file"])
 
     def precedence(self) -> Ints:
@@ -51,7 +54,8 @@ class Standing:
             limited |= earlier
         if not limited.any():
             return np.zeros(len(rows), bool)
-        return limited[rows["who"]] & (rows["step"] >= limit[rows["who"]])
+        purged: Mask = limited[rows["who"]] & (rows["step"] >= limit[rows["who"]])
+        return purged
 
     def superseded(self, rows: Rows) -> Mask:
         """Which rows rule 1 drops."""

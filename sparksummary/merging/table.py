@@ -126,7 +126,9 @@ def windows(tables: Sequence[Table], ranges: Ranges) -> Iterator[list[Rows]]:
         touching = table._touching(ranges)
         found.append(table._blocks[touching])
     borders = _borders(join(found, _BLOCK))
-    reach = [[np.searchsorted(borders, blocks[end], "right") for end in ("first", "last")] for blocks in found]
+    reach = [
+        [np.searchsorted(borders, blocks[end], "right") for end in ("first", "last")] for blocks in found
+    ]
     for number in range(len(borders) + 1):
         inside = _between(ranges, borders[max(number - 1, 0) : number], borders[number : number + 1])
         window = []
@@ -170,7 +172,7 @@ def _index(rows: Rows, first_row: int) -> Rows:
 
 
 def _stretches(blocks: Rows, rows: Rows) -> Iterator[tuple[int, Rows]]:
-    """For each stretch of adjacent blocks: where it is stored, and its part of `rows`, which holds them all."""
+    """For each stretch of adjacent blocks: where it is stored, and its part of `rows`, which has them all."""
     if len(blocks):
         ends = np.cumsum(blocks["size"])
         apart = blocks["row"] != np.roll(blocks["row"] + blocks["size"], 1)

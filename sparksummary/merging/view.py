@@ -164,7 +164,9 @@ class View:
                 others[points["series"][(points["origin"] != file.family) | (file.family == _MERGED)]] = True
         if file.family != _MERGED and (overlap := ranges & self._own_extent):
             contexts = self._family_contexts[file.family]
-            self._logged.erase(_in_parents(overlap, index.parents()), lambda rows: np.isin(rows["context"], contexts))
+            self._logged.erase(
+                _in_parents(overlap, index.parents()), lambda rows: np.isin(rows["context"], contexts)
+            )
         return others
 
 

@@ -1,0 +1,64 @@
+"""Tell whether the caller is working on a batch of a streaming query, and on which execution of it."""
+
+import os
+import sys
+import threading
+import time
+from types import FrameType
+from typing import Any, NamedTuple
+
+from sparksummary.merging.headers import StreamBatch
+
+_BATCH, _QUERY, _RUN = "streaming.sql.batchId", "sql.streaming.queryId", "spark.jobGroup.id"
+_CONNECT_WORKER = os.path.join("streaming", "worker", "foreach_batch_worker.py")
+_PROCESS_RUN = os.urandom(8).hex()
+
+_latest = threading.local()
+
+
+class Call(NamedTuple):
+    """`steady` says that this thread will never be in a batch, so the caller needn't ask again."""
+
+    batch: StreamBatch | None
+    steady: bool
+
+
+def task_batch(task: Any) -> StreamBatch | None:
+    batch, query = task.getLocalProperty(_BATCH), task.getLocalProperty(_QUERY)
+    if batch is None or query is None:
+        return None
+    return StreamBatch(query, int(batch), task.getLocalProperty(_RUN) or "", time.time())
+
+
+def current_call() -> Call:
+    """Outside tasks: look for `foreachBatch` among the callers, which nothing else in Spark gives away."""
+    frame: FrameType | None = sys._getframe() if "pyspark" in sys.modules else None
+    steady = True
+    while frame:
+        code, module = frame.f_code, frame.f_globals.get("__name__", "")
+        classic = code.co_name == "call" and module == "pyspark.sql.utils"
+        if classic or (code.co_name == "process" and code.co_filename.endswith(_CONNECT_WORKER)):
+            if getattr(_latest, "frame", None) is not frame:
+                _latest.batch = (_classic_batch if classic else _connect_batch)(frame.f_locals)
+                _latest.frame = frame
+            return Call(_latest.batch, False)
+        steady &= not (module.startswith("py4j.") or code.co_filename.endswith(_CONNECT_WORKER))
+        frame = frame.f_back
+    return Call(None, steady)
+
+
+def _classic_batch(variables: dict[str, Any]) -> StreamBatch | None:
+    if "batch_id" not in variables:
+        return None
+    context = variables["self"].session.sparkContext
+    query = context.getLocalProperty(_QUERY) or _name_of(variables["self"].func)
+    return StreamBatch(query, variables["batch_id"], context.getLocalProperty(_RUN) or "", time.time())
+
+
+def _connect_batch(variables: dict[str, Any]) -> StreamBatch:
+    """Connect starts a process for each run of a query, and doesn't tell it the query's id."""
+    return StreamBatch(_name_of(variables.get("func")), variables["batch_id"], _PROCESS_RUN, time.time())
+
+
+def _name_of(function: object) -> str:
+    return str(getattr(function, "__qualname__", type(function).__qualname__))

@@ -1,0 +1,114 @@
+"""Call back when a task's Python code ends, which PySpark offers no public way to do. Runs on executors.
+
+The worker clears its TaskContext only after a clean end, and before the task's result is complete. So the
+callbacks run in time for the action to see their effects, and an error in one fails the task.
+"""
+
+import contextlib
+import os
+import sys
+import threading
+from collections.abc import Callable
+from typing import Any
+
+from sparksummary.identity.workers import current_task
+from sparksummary.reading.reporting import warn_caller
+
+Callback = Callable[[bool], None]
+"""Takes whether the task ended cleanly."""
+
+_PYTHON_EXCEPTION_THROWN = -2
+
+
+class _Hook:
+    def __init__(self) -> None:
+        self.lock = threading.RLock()
+        self.works: bool | None = None
+        self.forked = False
+        self.task: int | None = None
+        self.callbacks: list[Callback] = []
+
+
+_hook = _Hook()
+
+
+def at_task_end(callback: Callback) -> bool:
+    """Return False if the callback can't be promised, and the caller must store its events as they come."""
+    with _hook.lock:
+        if in_child_of_task():
+            return False
+        attempt = current_task().taskAttemptId()
+        worked = _hook.works
+        if worked is None:
+            _hook.works = _install()
+        elif _hook.callbacks and _hook.task != attempt:  # an earlier task ended without a word
+            _hook.works = False
+            _run_quietly()
+        if _hook.works:
+            _hook.task = attempt
+            _hook.callbacks.append(callback)
+        elif worked is not False:
+            warn_caller(
+                "this PySpark version doesn't tell sparksummary when a task ends, so every call is stored at "
+                "once, which is slow, and retries are told apart by their number of points. "
+                "Upgrade sparksummary."
+            )
+        return bool(_hook.works)
+
+
+def in_child_of_task() -> bool:
+    """A forked child inherits the TaskContext, but never gets to the task's end."""
+    multiprocessing = sys.modules.get("multiprocessing")
+    return _hook.forked or (multiprocessing is not None and multiprocessing.parent_process() is not None)
+
+
+def _install() -> bool:
+    contexts = sys.modules["pyspark.taskcontext"].TaskContext
+    plain = getattr(getattr(contexts, "_setTaskContext", None), "__func__", None)
+    if plain is None:
+        return False
+
+    def set_context(cls: type, context: object) -> None:
+        if context is None:
+            _run(clean=True)
+        plain(cls, context)
+
+    contexts._setTaskContext = classmethod(set_context)
+    for name in ("pyspark.worker", "__main__"):
+        _watch_for_failure(vars(sys.modules[name]) if name in sys.modules else {})
+    return True
+
+
+def _watch_for_failure(worker: dict[str, Any]) -> None:
+    """A failed attempt's points matter if its successor resumes from a checkpoint."""
+    name = "handle_worker_exception" if "handle_worker_exception" in worker else "write_int"  # PySpark 3.5
+    plain = worker.get(name)
+
+    def report(first: object, *args: object, **kwargs: object) -> object:
+        if isinstance(first, BaseException) or first == _PYTHON_EXCEPTION_THROWN:
+            _run_quietly()
+        return plain and plain(first, *args, **kwargs)
+
+    if plain and "TaskContext" in worker:
+        worker[name] = report
+
+
+def _run(clean: bool) -> None:
+    with _hook.lock:
+        callbacks, _hook.callbacks = _hook.callbacks, []
+    with contextlib.ExitStack() as stack:  # each gets its turn, although another raised
+        for callback in callbacks:
+            stack.callback(callback, clean)
+
+
+def _run_quietly() -> None:
+    with contextlib.suppress(Exception):  # the task's own error is the one to show
+        _run(clean=False)
+
+
+def _after_fork() -> None:
+    _hook.lock, _hook.callbacks, _hook.forked = threading.RLock(), [], current_task() is not None
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_after_fork)

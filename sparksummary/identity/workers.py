@@ -1,0 +1,58 @@
+"""Tell what this process is working as, at this moment."""
+
+import hashlib
+import os
+import re
+import socket
+import sys
+from typing import Any
+
+from sparksummary.merging.headers import Process, Rank, Task, Worker
+
+_APPLICATION = re.compile(r"\b(app-\d{14}-\d+|application_\d+_\d+)\b")
+_LOCAL_FILES = re.compile(r"userFiles-([0-9a-f-]{36})")
+_TORCHRUN_JOB = ("TORCHELASTIC_RUN_ID", "TORCHELASTIC_ERROR_FILE", "MASTER_ADDR", "MASTER_PORT")
+
+
+def current_task() -> Any:
+    """The TaskContext, or None outside a Spark task."""
+    contexts = getattr(sys.modules.get("pyspark.taskcontext"), "TaskContext", None)
+    return contexts and contexts.get()
+
+
+def current_worker(app: str | None) -> Worker:
+    """`app` names the Spark application, if the driver has said."""
+    task = current_task()
+    if task is not None:  # first, because TorchDistributor leaves RANK behind in Spark's workers
+        return Task(
+            app or application_id(task) or "", task.stageId(), task.partitionId(), task.taskAttemptId()
+        )
+    environ = os.environ
+    if environ.get("RANK", "").isdecimal() and ("WORLD_SIZE" in environ or "TORCHELASTIC_RUN_ID" in environ):
+        job = hashlib.sha256(ascii([environ.get(name) for name in _TORCHRUN_JOB]).encode()).hexdigest()[:16]
+        restart = environ.get("TORCHELASTIC_RESTART_COUNT", "")
+        return Rank(int(environ["RANK"]), job, int(restart) if restart.isdecimal() else 0)
+    return Process(f"{socket.gethostname()}-{os.getpid()}")
+
+
+def application_id(task: Any) -> str | None:
+    """An id that all tasks of the application agree on.
+
+    Only SQL jobs carry `spark.app.id`, so what RDD jobs can see as well comes first.
+    """
+    if id := os.environ.get("SPARK_APPLICATION_ID"):  # Kubernetes
+        return id
+    if local := _LOCAL_FILES.search(_files_directory()):
+        return f"local-{local[1]}"
+    places = os.getcwd(), os.environ.get("LOCAL_DIRS", ""), os.environ.get("SPARK_LOG_URL_STDOUT", "")
+    found = _APPLICATION.search(" ".join(places))
+    return found[1] if found else task.getLocalProperty("spark.app.id") or None
+
+
+def is_local_mode() -> bool:
+    """Whether this task runs inside its driver, and so on the same disk."""
+    return bool(_LOCAL_FILES.search(_files_directory()))
+
+
+def _files_directory() -> str:
+    return getattr(getattr(sys.modules["pyspark"], "SparkFiles", None), "_root_directory", None) or ""

@@ -1,0 +1,1 @@
+"""The writers, their buffers and their flushing."""

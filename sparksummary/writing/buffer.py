@@ -1,0 +1,120 @@
+"""Events that wait for a flush, in call order. Not thread-safe, except that any thread may extend `rows`.
+
+A scalar waits as one packed row, which a single atomic call appends, and is encoded with many others.
+"""
+
+import itertools
+import struct
+import weakref
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from sparksummary.format.scalars import Scalars, encode_scalars
+from sparksummary.merging.columns import Rows, groups, opens, order_by
+from sparksummary.merging.headers import Context
+
+ROW = struct.Struct("=iiqddd")
+_ROW = np.dtype(
+    [("context", "i4"), ("tag", "i4"), ("step", "i8"), ("wall_time", "f8"), ("value", "f8"), ("weight", "f8")]
+)
+SLICE_ROWS = 1 << 16
+
+
+class Piece(NamedTuple):
+    """Whole records. Those without a context are notes for the merge."""
+
+    context: Context | None
+    data: bytes | memoryview
+    points: int
+
+
+class Ticket:
+    """The number by which rows name a context. It stays valid while this object is referred to."""
+
+    def __init__(self, number: int, context: Context) -> None:
+        self.number = number
+        self.context = context
+
+
+class Buffer:
+    def __init__(self, weighted: bool) -> None:
+        self.rows = bytearray()
+        self.tags: dict[str, int] = {}
+        self.piece_bytes = self.piece_points = 0
+        self._weighted = weighted
+        self._tag_names: list[str] = []
+        self._pieces: list[Piece] = []
+        self._contexts: dict[int, Context] = {}
+        self._tickets: weakref.WeakValueDictionary[Context, Ticket] = weakref.WeakValueDictionary()
+        self._numbers = itertools.count()
+
+    def __bool__(self) -> bool:
+        return bool(self.rows or self._pieces)
+
+    @property
+    def points(self) -> int:
+        return self.piece_points + len(self.rows) // ROW.size
+
+    def ticket(self, context: Context) -> Ticket:
+        ticket = self._tickets.get(context)
+        if ticket is None:
+            ticket = self._tickets[context] = Ticket(next(self._numbers) & 0x7FFFFFFF, context)
+            self._contexts[ticket.number] = context
+        return ticket
+
+    def tag_number(self, tag: str) -> int:
+        if tag not in self.tags:
+            self._tag_names.append(tag)
+            self.tags[tag] = len(self._tag_names) - 1
+        return self.tags[tag]
+
+    def add(self, piece: Piece) -> None:
+        if self.rows:
+            self._encode_rows()
+        self._add(piece)
+
+    def take(self) -> list[Piece]:
+        held = {ticket.number for ticket in self._tickets.values()}  # first, since their holders may add rows
+        self._encode_rows()
+        self._contexts = {number: self._contexts[number] for number in held}
+        pieces, self._pieces = self._pieces, []
+        self.piece_bytes = self.piece_points = 0
+        return pieces
+
+    def encode(self, scalars: Scalars, context: Context) -> Piece:
+        weight = scalars.weight
+        if weight is not None and (not self._weighted or (weight == 1).all()):
+            scalars = Scalars(scalars.tags, scalars.tag, scalars.step, scalars.wall_time, scalars.value)
+        return Piece(context, encode_scalars(scalars), len(scalars))
+
+    def _add(self, piece: Piece) -> None:
+        self._pieces.append(piece)
+        self.piece_bytes += len(piece.data)
+        self.piece_points += piece.points
+
+    def _encode_rows(self) -> None:
+        data = self.rows[:]  # a copy, because a bytearray can't grow while an array looks into it
+        rows = np.frombuffer(data, _ROW)
+        pieces = [
+            piece for at in range(0, len(rows), SLICE_ROWS) for piece in self._slice(rows[at:][:SLICE_ROWS])
+        ]
+        del self.rows[: len(data)]
+        for piece in pieces:
+            self._add(piece)
+
+    def _slice(self, rows: Rows) -> Iterator[Piece]:
+        contexts = rows["context"]
+        if (contexts == contexts[0]).all():
+            spans = [(0, len(rows))]
+        else:
+            rows = rows.take(order_by(contexts))
+            spans = list(zip(*(part.tolist() for part in groups(opens(rows["context"]))), strict=True))
+        columns = (
+            np.ascontiguousarray(rows[name]) for name in ("tag", "step", "wall_time", "value", "weight")
+        )
+        scalars = Scalars(self._tag_names, *columns)
+        for start, size in spans:
+            context = self._contexts[rows["context"].item(start)]
+            yield self.encode(scalars.select(slice(start, start + size)), context)

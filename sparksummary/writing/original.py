@@ -1,0 +1,228 @@
+"""The role of a writer that was made outside a task: it publishes directly, and merges what its copies stage.
+
+It stays alive until it is closed, and the exit of its process closes it.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import os
+import threading
+import time
+from collections.abc import Iterator
+
+from sparksummary.identity.receipts import Inbox, open_channel
+from sparksummary.identity.settings import application_order
+from sparksummary.identity.streams import current_call
+from sparksummary.merging.concerns import warn_about
+from sparksummary.merging.headers import Context, Launch, marker_name
+from sparksummary.merging.report import MergeReport, add_reports
+from sparksummary.reading.reporting import warn_caller
+from sparksummary.storage.exiting import at_exit
+from sparksummary.storage.location import Location
+from sparksummary.writing.copies import Copy
+from sparksummary.writing.lanes import Lane
+from sparksummary.writing.options import Options
+from sparksummary.writing.own_run import OwnRun
+from sparksummary.writing.recipe import Recipe, new_id
+from sparksummary.writing.timer import Alarm
+
+_DIRECT = Context()
+
+_unfinished: dict[int, dict[Original, None]] = {}  # by process id, oldest first
+_last_created = 0.0
+
+
+class Original:
+    def __init__(self, location: Location, options: Options) -> None:
+        global _last_created
+        _last_created = max(
+            time.time(), _last_created + 1e-6
+        )  # launches keep their order if the clock doesn't
+        launch = Launch(new_id(), _last_created, options.purge_step)
+        self.recipe = Recipe(location, options, launch, site="original", landmarks=(marker_name(launch),))
+        self.report: MergeReport | None = None
+        self._pid = os.getpid()
+        self._born = time.monotonic()
+        self._lock = threading.RLock()  # for opening and closing
+        self._merging = threading.RLock()
+        self._root = OwnRun(self.recipe, "")
+        self._runs = {"": self._root}
+        self._inbox = Inbox(launch.id, self._finish_at_exit)
+        self._open = False
+        self._marked = False
+        self._alarm: Alarm | None = None
+        self._merge_failed = False
+        self._forked: Copy | None = None
+        self.reopen()
+        if options.purge_step is not None:
+            self.settle()  # before any new point, so that an open TensorBoard never shows both
+
+    def __reduce__(self) -> tuple[object, ...]:
+        if (role := self.here()) is not self:
+            return role.__reduce__()
+        self._finish_at_exit()  # even if it is closed, the copy may stage something
+        recipe = dataclasses.replace(
+            self.recipe,
+            site=new_id(),
+            app=application_order(),
+            channel=open_channel(),
+            batch=current_call().batch,
+        )
+        return Copy, (recipe,)
+
+    def here(self) -> Original | Copy:
+        """In a forked child, a copy stands in for it."""
+        if os.getpid() == self._pid:
+            return self
+        if self._forked is None:
+            self._forked = Copy(dataclasses.replace(self.recipe, site="forked"))
+        return self._forked
+
+    def lane(self, child: str, context: Context, reopens: bool) -> Lane:
+        batch, steady = current_call()
+        if batch:
+            context = dataclasses.replace(context, stream=batch)
+        with self._lock:
+            if not self._open and not reopens:
+                url = self.recipe.location.url
+                raise ValueError(
+                    f"the writer of {url} is closed, so nothing was logged. Call reopen() first."
+                )
+            self.reopen()
+            return Lane(self._run(child).sink(stages=context != _DIRECT), context, steady)
+
+    def flush(self) -> None:
+        with contextlib.ExitStack() as stack:
+            for run in list(self._runs.values()):
+                stack.callback(run.flush)
+
+    release = flush
+
+    def reopen(self) -> None:
+        with self._lock:
+            if self._open:
+                return
+            if self._marked:
+                self.close()  # an earlier call failed
+            with self._guard("start a file"):
+                self._root.store.prepare()
+                self._root.outlet.send(b"")
+                first = min(self._root.outlet.appender.sizes)
+                self.recipe = dataclasses.replace(
+                    self.recipe, landmarks=(first, marker_name(self.recipe.launch))
+                )
+                self._root.store.create(marker_name(self.recipe.launch), b"")
+            self._open = self._marked = True
+            self._finish_at_exit()
+            self._set_alarm()
+
+    def settle(self) -> MergeReport:
+        self.flush()
+        return self._merge(live=False)
+
+    def merge(self) -> MergeReport:
+        report = self.settle()
+        warn_about(report, self.recipe.location.url)
+        return report
+
+    def close(self) -> None:
+        """If this raises, nothing is lost, and it can be called again."""
+        with self._lock:
+            if self not in _unfinished.get(self._pid, ()):
+                return
+            self._open = False
+            if self._alarm:
+                self._alarm.cancel()
+            self._close_runs()
+            self._merge(live=False)
+            self._close_runs()  # the merge has noted its receipts
+            if self._marked:
+                with contextlib.suppress(OSError):  # a marker left behind only makes `compact` ask
+                    self._root.store.delete(marker_name(self.recipe.launch))
+            self._marked = False
+            del _unfinished[self._pid][self]
+            assert self.report
+            self.report = report = self._with_losses(self.report)
+            for run in self._runs.values():
+                run.forget()
+        warn_about(report, self.recipe.location.url)
+
+    def _run(self, child: str) -> OwnRun:
+        if child not in self._runs:
+            self._runs.setdefault(child, OwnRun(self.recipe, child))
+        return self._runs[child]
+
+    def _close_runs(self) -> None:
+        with self._merging, contextlib.ExitStack() as stack:
+            for run in list(self._runs.values()):
+                stack.callback(run.close)
+
+    def _merge(self, live: bool) -> MergeReport:
+        with self._merging:
+            while self._inbox.receipts:
+                receipt = self._inbox.receipts.popleft()
+                self._run(receipt.child).receive(receipt)
+            reports = [self._merge_run(self._root, live)]
+            children = sorted(self._root.children | self._runs.keys() - {""})
+            reports += [self._merge_run(self._run(child), live) for child in children]
+            self.report = self._with_losses(add_reports(reports))
+            return self.report
+
+    def _merge_run(self, run: OwnRun, live: bool) -> MergeReport:
+        try:
+            return run.merge(live)
+        except OSError as error:
+            if live or self.recipe.options.raises:
+                raise
+            return MergeReport(deferred=True, warnings=(f"{error} Merge again when the store works.",))
+
+    def _with_losses(self, report: MergeReport) -> MergeReport:
+        return dataclasses.replace(report, lost=sum(run.lost() for run in list(self._runs.values())))
+
+    def _set_alarm(self) -> None:
+        if secs := self.recipe.options.merge_interval(time.monotonic() - self._born):
+            self._alarm = Alarm(secs, self._merge_live)
+
+    def _merge_live(self) -> None:
+        alarm = self._alarm
+        try:
+            with self._merging:
+                if self._open:
+                    self._merge(live=True)
+            self._merge_failed = False
+        except Exception as error:  # nobody is there to catch it
+            if not self._merge_failed:
+                message = (
+                    f"a live merge of {self.recipe.location.url} failed, and will be tried again: {error}"
+                )
+                self._root.notify(message)
+            self._merge_failed = True
+        with self._lock:
+            if self._open and self._alarm is alarm:
+                self._set_alarm()
+
+    @contextlib.contextmanager
+    def _guard(self, action: str) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            if self.recipe.options.raises:
+                raise
+            warn_caller(f"cannot {action} in {self.recipe.location.url}: {error} The job goes on.")
+
+    def _finish_at_exit(self) -> None:
+        if self._pid not in _unfinished:
+            _unfinished[self._pid] = {}
+            at_exit(_close_unfinished)
+        _unfinished[self._pid][self] = None
+
+
+def _close_unfinished() -> None:
+    try:
+        with contextlib.ExitStack() as stack:
+            for original in list(_unfinished[os.getpid()]):
+                stack.callback(original.close)
+    finally:
+        del _unfinished[os.getpid()]
