@@ -1,0 +1,162 @@
+"""The ops, with the signatures of `tf.summary`. Each returns whether it wrote.
+
+`data` may be a callable, which is called only if the op writes. Where `name` is the last argument, it names
+a graph op in TensorFlow and is unused here.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+from numpy.typing import NDArray
+
+from sparksummary._proto.event_pb2 import Event
+from sparksummary._proto.summary_pb2 import Summary, SummaryMetadata
+from sparksummary.summaries.audio import audio_from_frames
+from sparksummary.summaries.descriptions import described
+from sparksummary.summaries.histogram import histogram as encode_histogram
+from sparksummary.summaries.image import image_from_pixels
+from sparksummary.summaries.messages import to_message
+from sparksummary.summaries.numbers import check_tag, to_array, to_count
+from sparksummary.summaries.pixels import to_pixels
+from sparksummary.summaries.tensors import tensor_value
+from sparksummary.summaries.text import text as encode_text
+from sparksummary.summary.recording import default_writer, record, recording_writer, scoped
+from sparksummary.summary.steps import step_for
+
+
+def scalar(
+    name: str, data: Any, step: Any = None, description: str | None = None, *, weight: Any = 1.0
+) -> bool:
+    """Write one number. `weight` is its share when the merge takes a mean."""
+    tag = scoped(name)
+    writer = recording_writer(step)
+    if writer is None:
+        return False
+    whole_step = step_for(tag, step)
+    number = data() if callable(data) else data
+    writer._add_scalar(tag, number, whole_step, weight, "" if description is None else description)
+    return True
+
+
+def histogram(
+    name: str, data: Any, step: Any = None, buckets: int | None = None, description: str | None = None
+) -> bool:
+    """Write a histogram, of that many equal `buckets` or on a grid that adds up across partitions."""
+    tag = scoped(name)
+    bins = None if buckets is None else to_count(tag, "buckets", buckets)
+    return record(tag, step, data, lambda data: [described(encode_histogram(tag, data, bins), description)])
+
+
+def image(
+    name: str, data: Any, step: Any = None, max_outputs: int = 3, description: str | None = None
+) -> bool:
+    """Write pictures of shape (pictures, height, width, channels), as `name`, `name/1`, `name/2` and so on."""
+
+    def encode(tag: str, picture: NDArray[Any]) -> Summary.Value:
+        return described(image_from_pixels(tag, to_pixels(tag, picture, "HWC", "HWC")), description)
+
+    return _record_batch(name, data, step, max_outputs, ("pictures", "height", "width", "channels"), encode)
+
+
+def audio(
+    name: str,
+    data: Any,
+    sample_rate: Any,
+    step: Any = None,
+    max_outputs: int = 3,
+    encoding: str | None = None,
+    description: str | None = None,
+) -> bool:
+    """Write sound of shape (clips, frames, channels), from -1 to 1. Clips are tagged as pictures are."""
+    if encoding not in (None, "wav"):
+        raise ValueError(f"tag {name!r}: the only encoding is 'wav', not {encoding!r}")
+
+    def encode(tag: str, clip: NDArray[Any]) -> Summary.Value:
+        return described(audio_from_frames(tag, clip, sample_rate), description)
+
+    return _record_batch(name, data, step, max_outputs, ("clips", "frames", "channels"), encode)
+
+
+def text(name: str, data: Any, step: Any = None, description: str | None = None) -> bool:
+    """Write Markdown: a string, or a list or table of strings."""
+    tag = scoped(name)
+    return record(tag, step, data, lambda data: [described(encode_text(tag, data), description)])
+
+
+def write(tag: str, tensor: Any, step: Any = None, metadata: Any = None, name: str | None = None) -> bool:
+    """Write a tensor of any dtype and shape under exactly this tag, whatever the name scope.
+
+    `metadata` is a `SummaryMetadata` message, or its bytes, which names the plugin that shows the tensor.
+    """
+    tag = check_tag(tag)
+
+    def encode(data: object) -> list[Summary.Value]:
+        return [tensor_value(tag, data, None if metadata is None else _to_metadata(tag, metadata))]
+
+    return record(tag, step, tensor, encode)
+
+
+def generic(
+    name: str, tensor: Any, metadata: Any = None, family: str | None = None, step: Any = None
+) -> bool:
+    """`write` within the name scope. A `family` goes before both the scope and the name."""
+    tag = scoped(name) if family is None else f"{check_tag(family)}/{scoped(f'{family}/{check_tag(name)}')}"
+    return write(tag, tensor, step, metadata)
+
+
+def write_raw_pb(tensor: Any, step: Any = None, name: str | None = None) -> bool:
+    """Write a `Summary` message or its bytes, or a list of them, as one event."""
+
+    def encode(data: object) -> list[Summary.Value]:
+        return [value for item in _items(data) for value in to_message(Summary, item).value]
+
+    return record("write_raw_pb", step, tensor, encode)
+
+
+def import_event(tensor: Any, name: str | None = None) -> bool:
+    """Write an `Event` message or its bytes with its own step and wall time, whatever `record_if` says."""
+    event = to_message(Event, _plain(tensor))
+    writer = default_writer()
+    return writer is not None and writer._add_event(event)
+
+
+def _record_batch(
+    name: str,
+    data: object,
+    step: object,
+    max_outputs: object,
+    axes: tuple[str, ...],
+    encode: Callable[[str, NDArray[Any]], Summary.Value],
+) -> bool:
+    tag = scoped(name)
+    most = to_count(tag, "max_outputs", max_outputs, at_least=0)
+
+    def encode_each(data: object) -> list[Summary.Value]:
+        batch = to_array(tag, data)
+        if batch.ndim != len(axes):
+            raise ValueError(f"tag {tag!r}: expected shape ({', '.join(axes)}), got {batch.shape}")
+        return [
+            encode(f"{tag}/{number}" if number else tag, item) for number, item in enumerate(batch[:most])
+        ]
+
+    return record(tag, step, data, encode_each)
+
+
+def _to_metadata(tag: str, metadata: object) -> SummaryMetadata:
+    try:
+        return to_message(SummaryMetadata, _plain(metadata))
+    except (TypeError, ValueError) as error:
+        raise type(error)(f"tag {tag!r}: {error}") from None
+
+
+def _plain(data: Any) -> Any:
+    """Take serialized messages out of a tensor or an array."""
+    data = data.numpy() if hasattr(data, "numpy") else data
+    if getattr(getattr(data, "dtype", None), "kind", "") == "S" and not isinstance(data, bytes):
+        raise TypeError("a fixed-width array drops the zero bytes that end a message: pass a list of bytes")
+    return data.tolist() if hasattr(data, "dtype") and not isinstance(data, bytes) else data
+
+
+def _items(data: object) -> list[object]:
+    data = _plain(data)
+    return [item for part in data for item in _items(part)] if isinstance(data, (list, tuple)) else [data]
