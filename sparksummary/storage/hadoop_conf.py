@@ -20,7 +20,9 @@ from xml.etree import ElementTree
 from sparksummary.errors import SparkSummaryWarning, StorageError
 from sparksummary.storage import threads
 
-_NOT_CHOSEN = re.compile(r"(core|hdfs|hdfs-rbf|mapred|yarn)-default\.xml$|^Set by Spark from .*AWS_")
+_NOT_CHOSEN = re.compile(
+    r"(core|hdfs|hdfs-rbf|mapred|yarn)-default\.xml$|^Set by Spark (to default values|on .* from AWS_)"
+)
 _VARIABLE = re.compile(r"\$\{([^${}]+)\}")
 _INCLUDE = "{http://www.w3.org/2001/XInclude}include"
 _MAX_DEPTH = 20

@@ -37,7 +37,8 @@ def test_a_writer_outlasts_its_token_and_its_namenode(cluster, monkeypatch, capl
     with caplog.at_level(logging.DEBUG), SummaryWriter(url, storage_options=options) as writer:
         for step, mishap in enumerate([cluster.issue_token, cluster.fail_over, cluster.fail_over]):
             mishap()
-            writer.add_scalar("loss", 1, step).flush()
+            writer.add_scalar("loss", 1, step)
+            writer.flush()
         shown = f"{writer!r} {pickle.dumps(writer)}"
     assert read_scalars(url, storage_options=options)["step"].to_pylist() == [0, 1, 2]
     tokens.add(ambient_token("Prod", []))

@@ -2,7 +2,6 @@
 
 import logging
 import os
-import pickle
 
 import pytest
 
@@ -26,9 +25,8 @@ def hadoop(spark):
 
 
 def test_keys_that_spark_copied_from_the_environment_do_not_travel(hadoop):
-    secret = os.environ["AWS_SECRET_ACCESS_KEY"]
-    assert hadoop.get("fs.s3a.secret.key") == secret
-    assert secret.encode() not in pickle.dumps(resolve("s3a://b/x"))
+    assert hadoop.get("fs.s3a.secret.key") == os.environ["AWS_SECRET_ACCESS_KEY"]
+    assert resolve("s3a://b/x").options == {"endpoint_url": os.environ["AWS_ENDPOINT_URL"]}
 
 
 def test_keys_that_the_user_set_travel_and_are_not_logged(hadoop, caplog):

@@ -70,8 +70,10 @@ def test_flushes_and_a_merge_work_on_a_mount_that_refuses(tmp_path, refused):
     with refusing_mount(tmp_path, refused), SummaryWriter(tmp_path) as writer:
         copy = copy_of(writer)
         for step in range(3):
-            writer.add_scalar("driver", 1, step).flush()
-            copy.add_scalar("task", 1, step).flush()
+            writer.add_scalar("driver", 1, step)
+            writer.flush()
+            copy.add_scalar("task", 1, step)
+            copy.flush()
     assert steps(tmp_path) == [0, 1, 2] * 2
 
 
@@ -137,7 +139,8 @@ def test_a_job_outlasts_a_restart_of_the_server(spark, logdir, server, request, 
             (tmp_path / f"{name}-{rows[0]}").touch()
 
         rows = list(rows)
-        writer.add_scalar("rows", len(rows), 0).flush()
+        writer.add_scalar("rows", len(rows), 0)
+        writer.flush()
         signal("stored")
         wait_until((tmp_path / "down").exists, "the outage")
         writer.add_scalar("rows", len(rows), 1)
