@@ -6,7 +6,6 @@ import urllib.parse
 import pytest
 
 from sparksummary.errors import StorageError
-from sparksummary.storage.clients import s3
 from sparksummary.storage.urls import resolve
 from tests.storage.scripts import run_script
 from tests.support.loopback import free_ports
@@ -69,7 +68,7 @@ def test_a_small_upload_is_one_request_and_so_is_a_read(logdir, relay):
 
 @only_on("s3a")
 def test_a_listing_of_several_pages_is_complete(logdir, monkeypatch):
-    monkeypatch.setattr(s3, "_PAGE_KEYS", 2)
+    monkeypatch.setattr("sparksummary.storage.clients.s3._PAGE_KEYS", 2)
     store, names = logdir.store(), ["a", "b", "c/f", "d", "e"]
     for name in names:
         store.create(name, b"")

@@ -9,7 +9,7 @@ from unittest import mock
 import pytest
 
 from sparksummary import SparkSummaryWarning, StorageError, SummaryWriter, merge, read_scalars
-from sparksummary.storage import mounts
+from sparksummary.storage import connecting, mounts
 from tests.storage.scripts import run_script
 from tests.support.faults import Faults, refusing_mount
 from tests.support.loopback import wait_until
@@ -144,7 +144,8 @@ def test_a_job_outlasts_a_restart_of_the_server(spark, logdir, server, request, 
         signal("stored")
         wait_until((tmp_path / "down").exists, "the outage")
         writer.add_scalar("rows", len(rows), 1)
-        with mock.patch("sparksummary.storage.connecting.forget_client", lambda _: signal("failed")):
+        forget = connecting.forget_client  # called after each failed attempt
+        with mock.patch.object(connecting, "forget_client", lambda at: (signal("failed"), forget(at))):
             writer.flush()
 
     def both_tasks(name):
