@@ -15,6 +15,8 @@ os.environ.update(
 
 pytest_plugins = [
     "tests.support.spark",
+    "tests.support.connect",
+    "tests.support.standalone",
     "tests.support.stores",
     "tests.support.tensorboard",
     "tests.support.browser",
