@@ -1,5 +1,6 @@
 """Log to TensorBoard from Spark tasks."""
 
+from sparksummary import summary
 from sparksummary.errors import DamageError, SparkSummaryWarning, StorageError
 from sparksummary.format.compression import TFRecordCompressionType, TFRecordOptions
 from sparksummary.merging.by_source import read_scalars
@@ -8,23 +9,31 @@ from sparksummary.merging.report import MergeReport
 from sparksummary.reading.events import read_events
 from sparksummary.reading.tables import read_histograms
 from sparksummary.reading.tfrecords import read_records
+from sparksummary.writing.bigdl import InferenceSummary, SeveralIteration, TrainSummary, ValidationSummary
 from sparksummary.writing.file_writer import FileWriter
+from sparksummary.writing.keras_callback import KerasCallback
 from sparksummary.writing.summary_writer import SummaryWriter
 from sparksummary.writing.tfrecords import TFRecordWriter
 
 __all__ = [
     "DamageError",
     "FileWriter",
+    "InferenceSummary",
+    "KerasCallback",
     "MergeReport",
+    "SeveralIteration",
     "SparkSummaryWarning",
     "StorageError",
     "SummaryWriter",
     "TFRecordCompressionType",
     "TFRecordOptions",
     "TFRecordWriter",
+    "TrainSummary",
+    "ValidationSummary",
     "merge",
     "read_events",
     "read_histograms",
     "read_records",
     "read_scalars",
+    "summary",
 ]

@@ -2,14 +2,16 @@
 
 import os
 import re
-from typing import NoReturn
+from typing import TYPE_CHECKING, NoReturn
 
 from sparksummary._proto.event_pb2 import Event
 from sparksummary.identity.workers import current_task
 from sparksummary.summaries.kinds import kind_of
 from sparksummary.summaries.numbers import describe
 from sparksummary.summary.writer import SummaryWriter
-from sparksummary.writing.database import Database
+
+if TYPE_CHECKING:
+    from sparksummary.writing.database import Database
 
 _ONE_WRITER = (
     "SQLite has one writer, so a database writer can't be used in a Spark task or another process. Log with "
@@ -42,6 +44,8 @@ class DatabaseWriter(SummaryWriter):
         raise TypeError(_ONE_WRITER)
 
     def init(self) -> None:
+        from sparksummary.writing.database import Database  # some builds of Python have no sqlite3
+
         if self._database is None:
             database = Database(self._uri)
             self._run_id = database.open_run(**self._names)

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 @dataclass
 class Defaults:
-    task: object
+    task: int | None  # its attempt id
     writer: SummaryWriter | None = None
     step: Any = None
     condition: Callable[[object], bool] | None = None  # takes the step passed to the op; None records
@@ -31,7 +31,8 @@ _thread = threading.local()
 
 
 def defaults() -> Defaults:
-    task = current_task()
+    context = current_task()
+    task = None if context is None else context.taskAttemptId()
     found: Defaults | None = getattr(_thread, "defaults", None)
     if found is None or found.task != task:
         found = _thread.defaults = Defaults(task)

@@ -1,14 +1,13 @@
 """The ops that feed the Graphs dashboard. Each returns whether it wrote."""
 
 import time
-import warnings
 from collections.abc import Callable
 from typing import Any
 
 from sparksummary._proto.event_pb2 import Event
 from sparksummary._proto.graph_pb2 import RunMetadata
 from sparksummary._proto.summary_pb2 import Summary
-from sparksummary.errors import SparkSummaryWarning
+from sparksummary.reading.reporting import warn_caller
 from sparksummary.summaries.graph import to_graph_def
 from sparksummary.summaries.messages import to_message
 from sparksummary.summaries.numbers import describe
@@ -55,8 +54,7 @@ def keras_model(name: str, data: Any, step: Any = None) -> bool:
         try:
             return str(data.to_json())
         except Exception as error:  # a custom layer may raise anything, and training should go on
-            message = f"tag {tag!r}: the model was not written, because its to_json() failed: {error!r}"
-            warnings.warn(message, SparkSummaryWarning, stacklevel=6)
+            warn_caller(f"tag {tag!r}: the model was not written, because its to_json() failed: {error!r}")
             return None
 
     return _record_blob(name, step, "graph_keras_model", encode)

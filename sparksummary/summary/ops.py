@@ -50,7 +50,7 @@ def histogram(
 def image(
     name: str, data: Any, step: Any = None, max_outputs: int = 3, description: str | None = None
 ) -> bool:
-    """Write pictures of shape (pictures, height, width, channels), as `name`, `name/1`, `name/2` and so on."""
+    """Write a batch of shape (pictures, height, width, channels) as `name`, `name/1` and so on."""
 
     def encode(tag: str, picture: NDArray[Any]) -> Summary.Value:
         return described(image_from_pixels(tag, to_pixels(tag, picture, "HWC", "HWC")), description)

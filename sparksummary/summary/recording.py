@@ -1,13 +1,12 @@
 """Decide whether an op writes, and under which tag. An op that doesn't write never looks at its data."""
 
 import contextlib
-import warnings
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
 from typing import Any
 
 from sparksummary._proto.summary_pb2 import Summary
-from sparksummary.errors import SparkSummaryWarning
+from sparksummary.reading.reporting import warn_caller
 from sparksummary.summaries.numbers import as_numpy, check_tag, describe, to_count
 from sparksummary.summary.defaults import changed, defaults
 from sparksummary.summary.steps import get_step, step_for
@@ -40,7 +39,7 @@ def record_summaries_every_n_global_steps(n: int, global_step: Any = None) -> Ab
 
 def should_record_summaries() -> bool:
     """Whether an op would write now."""
-    return recording_writer(None) is not None
+    return defaults().writer is not None and recording_writer(None) is not None
 
 
 @contextlib.contextmanager
@@ -65,11 +64,9 @@ def default_writer() -> SummaryWriter | None:
     """The default writer, unless there is none or it stores nothing."""
     current = defaults()
     if current.writer is None and current.task is not None:
-        warnings.warn(
+        warn_caller(
             "a summary was dropped, because this Spark task has no default writer: the driver's doesn't "
-            "travel. Use `with writer.as_default():` inside the task.",
-            SparkSummaryWarning,
-            stacklevel=2,
+            "travel. Use `with writer.as_default():` inside the task."
         )
     return None if isinstance(current.writer, NoopWriter) else current.writer
 

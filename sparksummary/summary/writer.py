@@ -3,11 +3,12 @@
 import abc
 import contextlib
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeVar
 
 from sparksummary._proto.event_pb2 import Event
 from sparksummary._proto.summary_pb2 import Summary
+from sparksummary.reading.reporting import warn_caller
 from sparksummary.summaries.numbers import describe
 from sparksummary.summaries.scalar import scalar_event
 from sparksummary.summary.defaults import changed, defaults
@@ -30,8 +31,7 @@ class SummaryWriter(abc.ABC):
             try:
                 yield self
             except BaseException:
-                with contextlib.suppress(OSError):  # the events stay queued, and the first error matters more
-                    self._leave_default()
+                _finish(self._leave_default, failing=True)
                 raise
             self._leave_default()
 
@@ -58,8 +58,8 @@ class SummaryWriter(abc.ABC):
     def __enter__(self: W) -> W:
         return self
 
-    def __exit__(self, *exception: object) -> None:
-        self.close()
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        _finish(self.close, failing=error is not None)
 
     @property
     @abc.abstractmethod
@@ -120,3 +120,14 @@ def flush(writer: SummaryWriter | None = None, name: str | None = None) -> None:
         raise TypeError(f"expected a writer from create_file_writer, got {describe(writer)}")
     if writer is not None:
         writer.flush()
+
+
+def _finish(action: Callable[[], None], failing: bool) -> None:
+    """While a block is failing, its own exception is the one to see."""
+    try:
+        action()
+    except OSError as error:
+        if not failing:
+            raise
+        with contextlib.suppress(Warning):
+            warn_caller(f"while the job was failing, its writer failed too: {error}")

@@ -28,6 +28,8 @@ class SummaryWriter(ScalarWriter):
     Wherever numbers are expected, lists, arrays and torch, JAX and TensorFlow tensors are all accepted.
     """
 
+    _reopens = True
+
     def __init__(
         self,
         log_dir: str | os.PathLike[str] | None = None,
