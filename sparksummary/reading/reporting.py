@@ -10,6 +10,10 @@ from sparksummary.format.records import Damage
 _LISTED = 10
 
 
+class DamageWarning(SparkSummaryWarning):
+    """Set apart so that the command line can exit with its code for damage."""
+
+
 class DamageReport:
     """Collects the damage in one file, as a context manager that warns on leaving."""
 
@@ -30,7 +34,7 @@ class DamageReport:
         if self._places > len(places):
             places.append(f"and more: {self._bytes} bytes in {self._places} places in all")
         message = f"{self._listed[0].path} is damaged. Skipped {'; '.join(places)}."
-        warn_caller(message)
+        warn_caller(message, DamageWarning)
 
     def add(self, found: Iterable[Damage]) -> None:
         for damage in found:
@@ -42,9 +46,9 @@ class DamageReport:
                 self._listed.append(damage)
 
 
-def warn_caller(message: str) -> None:
+def warn_caller(message: str, category: type[Warning] = SparkSummaryWarning) -> None:
     """Warn at the nearest frame outside this package."""
     levels, frame = 1, inspect.currentframe()
     while frame and frame.f_globals.get("__name__", "").partition(".")[0] == "sparksummary":
         levels, frame = levels + 1, frame.f_back
-    warnings.warn(message, SparkSummaryWarning, stacklevel=levels)
+    warnings.warn(message, category, stacklevel=levels)

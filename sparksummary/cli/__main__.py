@@ -1,0 +1,3 @@
+from sparksummary.cli.main import main
+
+main()

@@ -1,0 +1,74 @@
+"""Everything a command prints: data on stdout, the rest on stderr.
+
+Tags, run names and paths come from files, so they are escaped here and can't drive the terminal. Tables are
+plain lines, which are never cut or wrapped, and which `grep` can take.
+"""
+
+import io
+import json
+import math
+import sys
+import unicodedata
+from collections.abc import Sequence
+
+import click
+
+from sparksummary.merging.report import printable
+
+FAILED, MISUSED, DAMAGED, INTERRUPTED = 1, 2, 3, 130
+
+
+def survive_any_encoding() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+
+
+def say(line: str) -> None:
+    click.echo(printable(line))
+
+
+def note(line: str) -> None:
+    print(printable(line), file=sys.stderr, flush=True)  # a progress bar swaps sys.stderr, to stay below it
+
+
+def warn(message: str) -> None:
+    note(f"Warning: {message}")
+
+
+def complain(message: str) -> None:
+    note(f"Error: {message}")
+
+
+def print_json(data: object) -> None:
+    """One line of strict JSON. It has no NaN or infinity, so those are "NaN", "Infinity" and "-Infinity"."""
+    click.echo(json.dumps(_finite(data), allow_nan=False))
+
+
+def _finite(data: object) -> object:
+    if isinstance(data, dict):
+        return {key: _finite(value) for key, value in data.items()}
+    if isinstance(data, list | tuple):
+        return [_finite(item) for item in data]
+    return json.dumps(data) if isinstance(data, float) and not math.isfinite(data) else data
+
+
+def table_lines(rows: Sequence[Sequence[str]], aligns: str) -> list[str]:
+    """`aligns` has "<" or ">" for each column."""
+    cells = [[printable(cell) for cell in row] for row in rows]
+    widths = [max(map(_width, column)) for column in zip(*cells, strict=True)]
+    return ["  ".join(map(_padded, row, widths, aligns)).rstrip() for row in cells]
+
+
+def _padded(text: str, width: int, align: str) -> str:
+    padding = " " * (width - _width(text))
+    return text + padding if align == "<" else padding + text
+
+
+def _width(text: str) -> int:
+    if text.isascii():
+        return len(text)
+    return sum(1 + (unicodedata.east_asian_width(c) in "WF") for c in text if not unicodedata.combining(c))
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
