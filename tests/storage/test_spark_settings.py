@@ -5,9 +5,10 @@ import os
 
 import pytest
 
+from sparksummary.errors import SparkSummaryWarning
 from sparksummary.storage.urls import resolve
 
-pytestmark = [pytest.mark.spark, pytest.mark.compat]
+pytestmark = pytest.mark.spark
 
 
 @pytest.fixture(autouse=True)
@@ -24,11 +25,13 @@ def hadoop(spark):
         conf.unset(name)
 
 
+@pytest.mark.compat
 def test_keys_that_spark_copied_from_the_environment_do_not_travel(hadoop):
     assert hadoop.get("fs.s3a.secret.key") == os.environ["AWS_SECRET_ACCESS_KEY"]
     assert resolve("s3a://b/x").options == {"endpoint_url": os.environ["AWS_ENDPOINT_URL"]}
 
 
+@pytest.mark.compat
 def test_keys_that_the_user_set_travel_and_are_not_logged(hadoop, caplog):
     hadoop.set("fs.s3a.bucket.b.access.key", "chosen-key")
     hadoop.set("fs.s3a.bucket.b.secret.key", "chosen<&>secret")
@@ -38,6 +41,7 @@ def test_keys_that_the_user_set_travel_and_are_not_logged(hadoop, caplog):
     assert "chosen" not in caplog.text
 
 
+@pytest.mark.compat
 def test_the_default_filesystem_is_the_sessions(spark):
     spark.conf.set("fs.defaultFS", "hdfs://127.0.0.1:9")
     spark.conf.set("unrelated.separator", "\x01")
@@ -46,3 +50,26 @@ def test_the_default_filesystem_is_the_sessions(spark):
     finally:
         spark.conf.unset("fs.defaultFS")
         spark.conf.unset("unrelated.separator")
+
+
+def test_a_connect_session_gives_its_settings(connect):
+    settings = {"fs.defaultFS": "hdfs://127.0.0.1:9", "spark.hadoop.fs.s3a.endpoint": "http://127.0.0.1:7"}
+    for name, value in settings.items():
+        connect.conf.set(name, value)
+    try:
+        assert resolve("hdfs:///logs").url == "hdfs://127.0.0.1:9/logs"
+        assert resolve("s3a://b/x").options == {"endpoint_url": "http://127.0.0.1:7"}
+    finally:
+        for name in settings:
+            connect.conf.unset(name)
+
+
+@pytest.mark.compat
+def test_a_bare_path_warns_where_spark_would_look_on_hdfs(spark, monkeypatch, tmp_path):
+    monkeypatch.setattr(spark.sparkContext, "master", "yarn")
+    spark.conf.set("fs.defaultFS", "hdfs://127.0.0.1:9")
+    try:
+        with pytest.warns(SparkSummaryWarning, match="Write hdfs:///"):
+            assert resolve(tmp_path).is_local
+    finally:
+        spark.conf.unset("fs.defaultFS")
