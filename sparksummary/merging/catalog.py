@@ -59,6 +59,7 @@ class Catalog:
         self._slots: Shelf[Hashable, list[str]] = Shelf()
         self._touched: set[Hashable] = set()
         self._missing: set[str] = set()
+        self._cut_short: set[str] = set()
         self._gaps: dict[str, tuple[int, int]] = {}
         self._changed = MAX_STEP, MIN_STEP
 
@@ -89,11 +90,15 @@ class Catalog:
         return changed
 
     def damage(self, directory: str) -> list[Damage]:
-        missing = "a task reported this file, which is not there"
-        return [Damage(f"{directory}/{id}.*", 0, 0, missing) for id in sorted(self._missing)] + [
-            Damage(f"{directory}/{id}.*", begin, end - begin, "a segment is missing")
-            for id, (begin, end) in sorted(self._gaps.items())
+        found = [
+            *((id, 0, 0, "a task reported this file, which is not there") for id in sorted(self._missing)),
+            *(
+                (id, 0, 0, "a task reported this file, whose end is not there")
+                for id in sorted(self._cut_short)
+            ),
+            *((id, at, end - at, "a segment is missing") for id, (at, end) in sorted(self._gaps.items())),
         ]
+        return [Damage(f"{directory}/{id}.*", at, size, reason) for id, at, size, reason in found]
 
     def _unseen(self, scan: Scan) -> Rows:
         """Segments start between spans, so what is already known of a span is always its beginning."""
@@ -173,6 +178,9 @@ class Catalog:
             files = [self._files[id] for id in self._slots[slot]]
             cuts = judge(files)
             for file in files:
+                self._cut_short.discard(file.header.file_id)
+                if file.reported and not file.sealed:
+                    self._cut_short.add(file.header.file_id)
                 if (cut := cuts[file.header.file_id]) != file.cut:
                     file.cut = cut
                     self._files[file.header.file_id] = file

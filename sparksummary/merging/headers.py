@@ -159,9 +159,13 @@ def own_record(launch: Launch, now: float) -> bytes:
     return version_record(now, {"launch": dataclasses.asdict(launch)})
 
 
-def merged_record(staged_launches: Mapping[str, float], now: float) -> bytes:
-    """Open a file that a merge derived from these launches' staged files, given as id and creation time."""
-    return version_record(now, {"merged": dict(staged_launches)})
+def merged_record(staged_launches: Mapping[str, float], now: float, reduce: Policy | None = None) -> bytes:
+    """Open a file that a merge derived from these launches' staged files, given as id and creation time.
+
+    `reduce` is what stood in for the writers' own, if anything did.
+    """
+    override = {} if reduce is None else {"reduce": reduce}
+    return version_record(now, {"merged": dict(staged_launches), **override})
 
 
 def parse_control(event: Event, path: str) -> Control:

@@ -2,10 +2,10 @@
 
 import dataclasses
 import time
-from collections.abc import Callable, Set
+from collections.abc import Callable, Mapping, Set
 
 from sparksummary.merging.appending import run_lock
-from sparksummary.merging.listing import list_run
+from sparksummary.merging.listing import Listing, list_run
 from sparksummary.merging.pacing import Pacer
 from sparksummary.merging.packing import pack
 from sparksummary.merging.projector import update_projector
@@ -54,9 +54,9 @@ class Merger:
             ):
                 return MergeReport(runs=(self._name,))
             for _ in range(_ROUNDS):
-                if not known or not known[0].view.follows(listing.sizes):
+                if not known or not _still_there(known[0].view.sizes | known[1].written, listing):
                     state = self._new_state(self._run, self._reduce)
-                    known = state, Publisher(self._run, state.index, state.ledger, state.view, self._pacer)
+                    known = state, Publisher(self._run, state, self._pacer)
                 state, publisher = known
                 if state.read(listing):
                     staged = True
@@ -92,3 +92,8 @@ class Merger:
             self._packing_failure = None
         except OSError as error:
             self._packing_failure = f"all is published, but the staged files could not be packed: {error}"
+
+
+def _still_there(sizes: Mapping[str, int], listing: Listing) -> bool:
+    """False if a file has been deleted or cut, by `compact` or by the user."""
+    return all(listing.sizes.get(path, -1) >= size for path, size in sizes.items())

@@ -16,13 +16,11 @@ from sparksummary.format.records import frame
 from sparksummary.merging.appending import Appender
 from sparksummary.merging.columns import sort_cells
 from sparksummary.merging.headers import merged_record
-from sparksummary.merging.ledger import Ledger
 from sparksummary.merging.listing import EACH_SUFFIX
 from sparksummary.merging.pacing import Pacer
 from sparksummary.merging.planning import differences, rewind_step
 from sparksummary.merging.ranges import Ranges
-from sparksummary.merging.series import SeriesIndex
-from sparksummary.merging.view import View
+from sparksummary.merging.state import RunState
 from sparksummary.storage.store import Store
 
 FILE_BYTES = 32 << 20
@@ -41,11 +39,12 @@ def start_record(step: int) -> bytes:
 
 
 class Publisher:
-    def __init__(self, run: Store, index: SeriesIndex, ledger: Ledger, view: View, pacer: Pacer) -> None:
+    def __init__(self, run: Store, state: RunState, pacer: Pacer) -> None:
         self._run = run
-        self._index = index
-        self._ledger = ledger
-        self._view = view
+        self._index = state.index
+        self._ledger = state.ledger
+        self._view = state.view
+        self._reduce = state.reduce
         self._pacer = pacer
         self._unchecked = Ranges()
         self._launches: dict[str, float] = {}
@@ -94,7 +93,7 @@ class Publisher:
     def _write(self, sub_run: str, ranges: Ranges, starts: bytes = b"") -> int:
         appender = self._appenders.get(sub_run)
         if appender is None:
-            opening = functools.partial(merged_record, self._launches)
+            opening = functools.partial(merged_record, self._launches, reduce=self._reduce)
             appender = Appender(self._run.child(sub_run), opening, EACH_SUFFIX if sub_run else "")
             self._appenders[sub_run] = appender
         if starts:

@@ -18,6 +18,7 @@ from sparksummary.storage.store import Store
 
 class RunState:
     def __init__(self, run: Store, reduce: Policy | None, squeezed: bool = True) -> None:
+        self.reduce = reduce
         self.logged = Contributions(reduce, squeezed)
         self.index = self.logged.index
         self.catalog = Catalog(self.logged.contexts)

@@ -63,10 +63,6 @@ class View:
         changed, self._changed = self._changed, Ranges()
         return changed
 
-    def follows(self, sizes: Mapping[str, int]) -> bool:
-        """False if a file that was read has been deleted or cut since."""
-        return all(sizes.get(path, -1) >= size for path, size in self.sizes.items())
-
     def read(self, sizes: Mapping[str, int], staged_launches: Container[str]) -> None:
         grown = sorted(path for path, size in sizes.items() if size > self.sizes.get(path, 0))
         wanted = [Wanted(p, self._files[p].offset if p in self._files else 0, sizes[p]) for p in grown]

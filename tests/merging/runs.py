@@ -15,6 +15,7 @@ from sparksummary.writing.sink import Sink
 LAUNCH = Launch("first", 100.0)
 LATER = Launch("second", 200.0)
 
+_count = itertools.count()
 _OPTIONS = make_options(
     flush_millis=3_600_000,
     max_queue=None,
@@ -62,10 +63,9 @@ class Run:
         self.url, self.options = str(url), options
         self.store = store or resolve(self.url, options).open()
         self.reduce = reduce
-        self._count = itertools.count()
 
     def file(self, worker, launch=LAUNCH, site="site", resumable=False):
-        number = next(self._count)
+        number = next(_count)
         header = Header(
             f"{number:06x}", float(number), launch, site, worker, to_policy(self.reduce), resumable
         )
@@ -74,7 +74,7 @@ class Run:
     def task(self, partition=0, stage=0, attempt=None, **header):
         """Without an `attempt`, each call is a later one."""
         return self.file(
-            Task("app", stage, partition, next(self._count) if attempt is None else attempt), **header
+            Task("app", stage, partition, next(_count) if attempt is None else attempt), **header
         )
 
     def original(self, launch=LAUNCH, purge_step=None):

@@ -255,8 +255,8 @@ def test_by_source_gives_what_reduce_would_combine(summed):
 
 
 def test_the_report_reads_well(summed):
-    summed.task().log({0: 1, 1: 1})
-    summed.task().log(dict.fromkeys(range(1500), 1))
+    summed.task(attempt=1).log({0: 1, 1: 1})
+    summed.task(attempt=2).log(dict.fromkeys(range(1500), 1))
     assert repr(summed.merge()).splitlines() == [
         "MergeReport: ok, 1 run",
         "  kept       1,500 staged points",
