@@ -33,9 +33,9 @@ class Meter:
         self._reached: dict[str, int] = {}
         self._lock = threading.Lock()
 
-    def watch(self, location: Location) -> Location:
+    def watch(self, location: Location) -> MeteredLocation:
         """The same place, with stores that report here."""
-        return _MeteredLocation(location.scheme, location.authority, location.path, location.options, self)
+        return MeteredLocation(location.scheme, location.authority, location.path, location.options, self)
 
     def listed(self, directory: Location, entry: Entry) -> None:
         if not entry.is_dir and (is_event_file(entry.name) or entry.name.endswith(STAGED_SUFFIX)):
@@ -90,8 +90,12 @@ def _bar() -> Progress:
 
 
 @dataclasses.dataclass(frozen=True, repr=False)
-class _MeteredLocation(Location):
+class MeteredLocation(Location):
     meter: Meter = dataclasses.field(default_factory=Meter)
+
+    def __fspath__(self) -> str:
+        """Makes it a path to the readers' signatures. They resolve a location to itself, and never call this."""
+        return self.url
 
     def open(self) -> Store:
         return _MeteredStore(Location(self.scheme, self.authority, self.path, self.options).open(), self.meter)

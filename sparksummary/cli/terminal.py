@@ -7,9 +7,10 @@ plain lines, which are never cut or wrapped, and which `grep` can take.
 import io
 import json
 import math
+import os
 import sys
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import click
 
@@ -25,6 +26,15 @@ def survive_any_encoding() -> None:
 
 def say(line: str) -> None:
     click.echo(printable(line))
+
+
+def show(lines: Iterable[str]) -> None:
+    """Print lines that may be styled, and in which users' text is already escaped."""
+    click.echo("\n".join(lines), color=has_colour())
+
+
+def has_colour() -> bool:
+    return sys.stdout.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
 
 
 def note(line: str) -> None:
