@@ -51,6 +51,14 @@ def read_scalars(
     return scalar_table((name, run.points(raw)) for name, run in runs)
 
 
+def scalars_in(
+    files: Sequence[File], tags: frozenset[str] | None = None, raw: bool = False, strict: bool = False
+) -> Iterator[pa.Table]:
+    """`read_scalars`' table for one run after another. `files` are whole runs, as `find_files` lists them."""
+    for name, run in _read_runs(files, tags, strict, _ScalarRun):
+        yield scalar_table([(name, run.points(raw))])
+
+
 def scalar_table(runs: Iterable[tuple[str, Scalars]]) -> pa.Table:
     """The table that `read_scalars` returns, from each run's name and points."""
     import pyarrow as pa

@@ -29,11 +29,14 @@ _ALIASES = {"s3n": "s3a", "wasb": "abfs", "wasbs": "abfs", "local": "file"}
 
 
 def resolve(
-    url: str | os.PathLike[str] | Location, storage_options: Mapping[str, Any] | None = None
+    url: str | os.PathLike[str] | Location,
+    storage_options: Mapping[str, Any] | None = None,
+    hadoop: Mapping[str, str] | None = None,
 ) -> Location:
     """Where a path or URL points, with all that another process needs to get there.
 
     A URL that makes no sense is a `ValueError`; one whose client isn't installed is a `StorageError`.
+    `hadoop` stands in for this process's Hadoop settings.
     """
     if isinstance(url, Location):
         return url
@@ -52,7 +55,7 @@ def resolve(
         return _databricks(_normal_path(f"{authority}/{path}"))
     if match[2] is None and not isinstance(url, str | bytes):
         raise ValueError(f"pathlib drops a slash from {scheme}://, which changes its meaning. Pass a string.")
-    location = _remote(scheme, authority, _normal_path(path), options)
+    location = _remote(scheme, authority, _normal_path(path), options, hadoop)
     connecting.require_client(location)
     return location
 
@@ -97,7 +100,9 @@ def _databricks(path: str) -> Location:
     return Location("file", "", f"/dbfs{path}".rstrip("/"), {"mount": "/dbfs"})
 
 
-def _remote(scheme: str, authority: str, path: str, options: dict[str, Any]) -> Location:
+def _remote(
+    scheme: str, authority: str, path: str, options: dict[str, Any], hadoop: Mapping[str, str] | None
+) -> Location:
     is_s3, is_known = scheme in ("s3", "s3a"), scheme in connecting.KINDS
     login, _, host = authority.rpartition("@")
     user, has_password, password = map(urllib.parse.unquote, login.partition(":"))
@@ -110,10 +115,11 @@ def _remote(scheme: str, authority: str, path: str, options: dict[str, Any]) -> 
             f"the {'bucket' if is_s3 else 'host'} of this {scheme}:// URL is missing or malformed. "
             "Credentials belong in storage_options."
         )
+    settings = (hadoop_conf.hadoop_settings() if is_known else {}) if hadoop is None else hadoop
     if is_s3:
-        options = s3_options(authority, hadoop_conf.hadoop_settings(), options)
+        options = s3_options(authority, settings, options)
     elif is_known:
-        authority, options = hdfs_options(scheme, authority, path, hadoop_conf.hadoop_settings(), options)
+        authority, options = hdfs_options(scheme, authority, path, settings, options)
     else:
         _require_filesystem(scheme)
         if re.search(r"\?\w+=", path):

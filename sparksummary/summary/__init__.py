@@ -28,6 +28,7 @@ from sparksummary.summary.recording import (
     should_record_summaries,
 )
 from sparksummary.summary.steps import Step, get_or_create_global_step, get_step, set_step
+from sparksummary.summary.tracing import trace_export, trace_on
 from sparksummary.summary.writer import SummaryWriter, create_noop_writer, flush
 
 __all__ = [
@@ -57,6 +58,8 @@ __all__ = [
     "set_step",
     "should_record_summaries",
     "text",
+    "trace_export",
+    "trace_on",
     "write",
     "write_raw_pb",
 ]

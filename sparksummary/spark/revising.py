@@ -1,0 +1,24 @@
+"""Log the results of one call together, in place of what was logged for the same tags and step."""
+
+import time
+from collections.abc import Mapping, Sequence
+
+from sparksummary._proto.summary_pb2 import Summary
+from sparksummary.identity.streams import current_call
+from sparksummary.writing.scalar_writer import ScalarWriter
+
+
+def revise(
+    writer: ScalarWriter, step: int, scalars: Mapping[str, float], values: Sequence[Summary.Value] = ()
+) -> None:
+    """Later steps stay as they are. Nothing shows before the next merge."""
+    view = writer._revised()
+    view._open_lane().sink.claim((tag, "scalar") for tag in scalars)  # so a clash logs nothing at all
+    view._add_values(values, step, time.time())
+    view.add_metrics(scalars, step)
+
+
+def show(writer: ScalarWriter) -> None:
+    """Merge now. A stream leaves that to the live merges, or it would publish a file for every batch."""
+    if current_call().batch is None:
+        writer._settle()
