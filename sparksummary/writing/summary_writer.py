@@ -12,6 +12,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from sparksummary._proto.summary_pb2 import Summary
+from sparksummary.reading.reporting import warn_caller
 from sparksummary.summaries import audio, drawing, embedding, graph, histogram, hparams, image, mesh, pr_curve
 from sparksummary.summaries.layout import layout as encode_layout
 from sparksummary.summaries.numbers import check_tag, describe, to_float, to_step
@@ -63,6 +64,11 @@ class SummaryWriter(ScalarWriter):
     @property
     def log_dir(self) -> str:
         return self.get_logdir()
+
+    @property
+    def file_writer(self) -> "SummaryWriter":
+        """The writer itself, for code that calls PyTorch's `writer.file_writer.add_summary(...)`."""
+        return self
 
     def add_scalars(
         self,
@@ -279,10 +285,19 @@ class SummaryWriter(ScalarWriter):
         tag = check_tag(tag)
         step = to_step(tag, global_step)
         encoded = embedding.embedding(tag, step, mat, metadata, label_img, metadata_header)
-        for name, data in encoded.files.items():
-            self._store.create(name, data)
+        sink = self._open_lane().sink  # first, since it checks that the driver will see these files
+        try:
+            for name, data in encoded.files.items():
+                self._store.create(name, data)
+        except OSError as error:
+            if self._role.recipe.options.raises:
+                raise
+            sink.lost += 1
+            warn_caller(f"tag {tag!r}: the embedding of step {step} is lost, and the job goes on: {error}")
+            return
         self._add_values([encoded.value], step)
-        self._settle()
+        if not sink.outlet.stages:
+            self._settle()  # only a merge lists it for the Projector
 
     def add_custom_scalars(self, layout: Mapping[str, Mapping[str, Sequence[Any]]]) -> None:
         """Arrange scalars as `{category: {chart: ["Multiline", tags] or ["Margin", [tag, low, high]]}}`."""
