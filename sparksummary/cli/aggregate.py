@@ -73,14 +73,18 @@ def command(
     sources, target = [resolve(run, storage_options) for run in runs], resolve(out, storage_options)
     if repeated := [url for url, count in collections.Counter(s.url for s in sources).items() if count > 1]:
         raise click.UsageError(f"{repeated[0]!r} is given twice, and would count twice.")
-    taken = [name for name in STATISTICS if any(is_event_file(e.name) for e in target.child(name).open().walk())]
+    taken = [
+        name for name in STATISTICS if any(is_event_file(e.name) for e in target.child(name).open().walk())
+    ]
     if taken and not force:
         raise FileExistsError(f"{target.child(taken[0]).url} holds a run. Pass --force to replace it.")
 
     outcomes: list[_Outcome] = []
     with progress("Aggregating") as meter:
         samples = _read(sources, target, tags, meter)
-        results = {name: _aggregate(name, by_tag, steps == "all", outcomes) for name, by_tag in samples.items()}
+        results = {
+            name: _aggregate(name, by_tag, steps == "all", outcomes) for name, by_tag in samples.items()
+        }
         if not any(outcome.steps for outcome in outcomes):
             raise OSError("the runs have no step in common, so nothing was written. Try --steps all.")
         for name, statistics in results.items():
@@ -132,7 +136,9 @@ def _aggregate(
         count, wall_time, *statistics = _across(curves, step)
         kept = np.flatnonzero((count == len(curves)) | all_steps)
         column = np.full(len(kept), number, np.int32)
-        parts.append([Scalars(tags, column, step[kept], wall_time[kept], value[kept]) for value in statistics])
+        parts.append(
+            [Scalars(tags, column, step[kept], wall_time[kept], value[kept]) for value in statistics]
+        )
         outcomes.append(_Outcome(name, tag, len(curves), len(kept), len(step) - len(kept)))
     return [concatenate(tags, same_statistic) for same_statistic in zip(*parts, strict=True)]
 

@@ -99,7 +99,10 @@ def _trace(x: Floats, y: Floats, width: int) -> tuple[Floats, Floats]:
     column = np.rint(x).astype(np.intp)
     top, bottom = np.full(width, np.inf), np.full(width, -np.inf)
     starts = np.flatnonzero(np.diff(column, prepend=-1))
-    top[column[starts]], bottom[column[starts]] = np.minimum.reduceat(y, starts), np.maximum.reduceat(y, starts)
+    top[column[starts]], bottom[column[starts]] = (
+        np.minimum.reduceat(y, starts),
+        np.maximum.reduceat(y, starts),
+    )
     borders = np.arange(column[0], column[-1])
     crossings = np.interp(borders + 0.5, x, y)
     for side in (borders, borders + 1):

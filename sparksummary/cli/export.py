@@ -76,7 +76,9 @@ def command(
     if out == "-" and (form != "csv" or as_json):
         raise click.UsageError("standard output takes only CSV, and no --json.")
     if form == "sqlite" and (histograms or raw or by_source):
-        raise click.UsageError("SQLite takes every kind, as published: no --histograms, --raw or --by-source.")
+        raise click.UsageError(
+            "SQLite takes every kind, as published: no --histograms, --raw or --by-source."
+        )
     if by_source and (histograms or raw):
         raise click.UsageError("--by-source goes with neither --histograms nor --raw.")
 

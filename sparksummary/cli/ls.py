@@ -76,7 +76,9 @@ def command(logdir: str, as_json: bool, storage_options: dict[str, Any]) -> None
 def list_runs(store: Store) -> list[Run]:
     found = survey(store)
     runs = {name: _counted(name, files) for name, files in found.items()}
-    covered = {run for name, files in found.items() if files.staged for run in _read_staged(store, name, runs)}
+    covered = {
+        run for name, files in found.items() if files.staged for run in _read_staged(store, name, runs)
+    }
     for name in found.keys() - covered:
         _read_published(store.child(name), found[name], runs[name])
     for run in runs.values():

@@ -16,7 +16,9 @@ def _to_options(ctx: click.Context, option: click.Parameter, pairs: Sequence[str
     for pair in pairs:
         name, has_value, text = pair.partition("=")
         if not name or not has_value:
-            raise click.BadParameter("write NAME=VALUE, as in retry_secs=5.")  # it may be a secret: not quoted
+            raise click.BadParameter(
+                "write NAME=VALUE, as in retry_secs=5."
+            )  # it may be a secret: not quoted
         try:
             options[name] = text if name in _ALWAYS_TEXT or "." in name else json.loads(text)
         except ValueError:

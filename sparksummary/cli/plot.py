@@ -44,8 +44,12 @@ class _Standing:
 @click.argument("tag")
 @click.option("--by-source", is_flag=True, help="Draw each partition, key or rank apart, merged yet or not.")
 @click.option("--log", is_flag=True, help="Use a logarithmic scale for values.")
-@click.option("--width", type=click.IntRange(20, 1000), metavar="N", help="Columns.  [default: the terminal's]")
-@click.option("--height", type=click.IntRange(3, 200), metavar="N", default=16, show_default=True, help="Rows.")
+@click.option(
+    "--width", type=click.IntRange(20, 1000), metavar="N", help="Columns.  [default: the terminal's]"
+)
+@click.option(
+    "--height", type=click.IntRange(3, 200), metavar="N", default=16, show_default=True, help="Rows."
+)
 @click.option("--ascii", "plain", is_flag=True, help="Draw with ASCII characters only.")
 @options.as_json
 @options.storage_options

@@ -98,7 +98,9 @@ class MeteredLocation(Location):
         return self.url
 
     def open(self) -> Store:
-        return _MeteredStore(Location(self.scheme, self.authority, self.path, self.options).open(), self.meter)
+        return _MeteredStore(
+            Location(self.scheme, self.authority, self.path, self.options).open(), self.meter
+        )
 
 
 class _MeteredStore(Store):

@@ -1,0 +1,142 @@
+"""`sparksummary board`."""
+
+import contextlib
+import hashlib
+import importlib.util
+import os
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import click
+
+from sparksummary.cli import options, terminal
+from sparksummary.cli.downloads import Downloads
+from sparksummary.cli.mirror import Mirror
+from sparksummary.cli.progress import progress
+from sparksummary.cli.stopping import until_stopped
+from sparksummary.cli.survey import require_directory
+from sparksummary.storage.store import Store
+from sparksummary.storage.urls import resolve
+
+_STOP_SECS = 5
+_OUR_FLAGS = ("--logdir", "--host", "--bind_all", "--port")
+
+# Its standard input closes when this process dies, even by SIGKILL. It then removes the mirror and ends too.
+_TENSORBOARD = """
+import os, runpy, shutil, sys, threading
+
+def end_with_parent(scratch):
+    os.read(0, 1)
+    shutil.rmtree(scratch, ignore_errors=True)
+    os._exit(0)
+
+threading.Thread(target=end_with_parent, args=[sys.argv.pop(1)], daemon=True).start()
+sys.path = [path for path in sys.path if path]
+runpy.run_module("tensorboard.main", run_name="__main__")
+"""
+
+
+@click.command("board")
+@click.argument("logdir")
+@click.argument("flags", metavar="[-- TENSORBOARD_FLAGS...]", nargs=-1)
+@click.option("--host", default="127.0.0.1", show_default=True, help="TensorBoard has no login: take care.")
+@click.option(
+    "--port", type=click.IntRange(0, 65535), metavar="N", help="[default: the first free from 6006]"
+)
+@options.interval(5.0, "The pause between looks at the store.")
+@click.option(
+    "--cache",
+    type=click.Path(file_okay=False, path_type=Path),
+    help="Keep the downloads in this directory, so that the next call fetches only what is new.",
+)
+@options.storage_options
+def command(
+    logdir: str,
+    flags: Sequence[str],
+    host: str,
+    port: int | None,
+    interval: float,
+    cache: Path | None,
+    storage_options: dict[str, Any],
+) -> None:
+    """Open stock TensorBoard on LOGDIR, on any store, and follow it until stopped.
+
+    TensorBoard reads a local mirror, which has one file for each run and fetches each byte once. Nothing is
+    written to LOGDIR. Flags after -- go to TensorBoard.
+
+    \b
+      sparksummary board s3a://logs
+      sparksummary board hdfs:///logs --port 7007 -- --samples_per_plugin images=100
+    """
+    if flags and not flags[0].startswith("-"):
+        raise click.UsageError("it takes one LOGDIR. To compare runs, name the directory that holds them.")
+    if ours := [flag for flag in flags if flag.startswith(_OUR_FLAGS)]:
+        raise click.UsageError(f"{ours[0]!r} can't follow --. Use this command's LOGDIR, --host and --port.")
+    if not host:
+        raise click.UsageError("--host can't be empty.")
+    if importlib.util.find_spec("tensorboard") is None:
+        raise FileNotFoundError("TensorBoard isn't installed. Run: pip install 'sparksummary[board]'")
+    location = resolve(logdir, storage_options)
+    store = location.open()
+    require_directory(store)
+    address = [f"--host={host}", *([] if port is None else [f"--port={port}"])]
+
+    with until_stopped(), contextlib.ExitStack() as stack:
+        scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="sparksummary-board-")))
+        downloads = stack.enter_context(contextlib.closing(Downloads(_database(cache or scratch, store))))
+        (served := scratch / "runs").mkdir()
+        mirror = Mirror(downloads, served)
+        with progress("Downloading") as meter:
+            failures = mirror.sync(meter.watch(location).open())
+        if failures and not downloads.held:
+            raise OSError(failures[0])
+        terminal.note(f"Following {location.url} ({terminal.counted(len(mirror.runs), 'run')} so far).")
+        arguments = [f"--logdir={served}", f"--reload_interval={max(int(interval / 2), 1)}", *address, *flags]
+        server = stack.enter_context(_tensorboard(scratch, [f"--window_title={location.url}", *arguments]))
+        _follow(mirror, store, server, interval, failures)
+    raise SystemExit(0)  # damage was reported as it came, and is not what ended the command
+
+
+def _database(directory: Path, store: Store) -> str:
+    """Named after the place, which for S3 includes the server. Only its owner may read what it holds."""
+    options = store.location.options
+    server = options.get("endpoint_url") or os.environ.get("AWS_ENDPOINT_URL", "")
+    place = ascii([store.location.url, server if store.location.scheme.startswith("s3") else ""])
+    directory.mkdir(parents=True, exist_ok=True)
+    path = directory / f"{hashlib.sha256(place.encode()).hexdigest()[:32]}.sqlite"
+    path.touch(0o600)
+    return str(path)
+
+
+@contextlib.contextmanager
+def _tensorboard(scratch: Path, arguments: Sequence[str]) -> Iterator[subprocess.Popen[bytes]]:
+    # In a session of its own, so that Ctrl-C reaches only this process, which then stops it in order.
+    program = [sys.executable, "-c", _TENSORBOARD, str(scratch), *arguments]
+    with subprocess.Popen(program, stdin=subprocess.PIPE, start_new_session=True) as server:
+        try:
+            yield server
+        finally:
+            server.terminate()
+            try:
+                server.wait(_STOP_SECS)
+            except subprocess.TimeoutExpired:
+                server.kill()
+
+
+def _follow(
+    mirror: Mirror, store: Store, server: subprocess.Popen[bytes], interval: float, failures: list[str]
+) -> None:
+    was_failing = False
+    while True:
+        if failures and not was_failing:
+            terminal.warn(f"{failures[0]} What has arrived stays on show, and the rest will be tried again.")
+        elif was_failing and not failures:
+            terminal.note("The mirror has caught up.")
+        was_failing = bool(failures)
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            raise OSError(f"TensorBoard ended with code {server.wait(interval)}. Its own message is above.")
+        failures = mirror.sync(store)
