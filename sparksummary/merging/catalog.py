@@ -103,15 +103,9 @@ class Catalog:
     def _unseen(self, scan: Scan) -> Rows:
         """Segments start between spans, so what is already known of a span is always its beginning."""
         rows, known_to = scan.rows, np.zeros(len(scan.spans), np.int64)
-        copies: dict[tuple[str, int], list[int]] = {}
         for number, span in enumerate(scan.spans):
-            file = self._files.get(span.header.file_id)
-            ends = [end for begin, end in file.covered if begin <= span.begin < end] if file else []
-            earlier = copies.setdefault((span.header.file_id, span.begin), [])
-            if earlier:
-                ends.append(rows["offset"][np.isin(rows["context"], earlier)].max(initial=0) + 1)
-            known_to[number] = max(ends, default=0)
-            earlier.append(number)
+            if file := self._files.get(span.header.file_id):
+                known_to[number] = max((end for begin, end in file.covered if begin <= span.begin), default=0)
         return pick(rows, rows["offset"] >= known_to[rows["context"]]) if known_to.any() else rows
 
     def _open(self, header: Header) -> StagedFile:

@@ -7,7 +7,6 @@ from sparksummary.merging.columns import CONTRIBUTION, Mask, Rows, join
 from sparksummary.merging.combining import squeeze
 from sparksummary.merging.contexts import Contexts
 from sparksummary.merging.ranges import Ranges
-from sparksummary.merging.reductions import Policy
 from sparksummary.merging.series import SeriesIndex
 from sparksummary.merging.table import Table
 
@@ -17,9 +16,9 @@ _BATCH_ROWS = 1 << 16  # updating the ranges costs time for every series, so sma
 class Contributions:
     """Rows are filed under the series of the run itself, even if they end up in a sub-run."""
 
-    def __init__(self, reduce: Policy | None, squeezed: bool = True) -> None:
-        self.index = SeriesIndex()
-        self.contexts = Contexts(reduce)
+    def __init__(self, index: SeriesIndex, contexts: Contexts, squeezed: bool = True) -> None:
+        self.index = index
+        self.contexts = contexts
         squeezer = functools.partial(squeeze, contexts=self.contexts, index=self.index)
         self.table = Table(CONTRIBUTION, squeezer if squeezed else None)
         self._order = self.contexts.order()

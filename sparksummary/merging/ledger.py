@@ -4,7 +4,7 @@ import collections
 
 import numpy as np
 
-from sparksummary.merging.columns import POINT, TALLY, Rows, groups, opens, order_by, pick, to_points
+from sparksummary.merging.columns import POINT, TALLY, Rows, pick, to_points
 from sparksummary.merging.combining import combine
 from sparksummary.merging.contexts import Layer
 from sparksummary.merging.contributions import Contributions
@@ -12,7 +12,7 @@ from sparksummary.merging.ranges import Ranges, padded
 from sparksummary.merging.selecting import select
 from sparksummary.merging.standing import Standing
 from sparksummary.merging.table import Table
-from sparksummary.merging.tally import Tally
+from sparksummary.merging.tally import Tally, totals_of
 from sparksummary.summaries.numbers import MAX_STEP
 
 
@@ -37,24 +37,19 @@ class Ledger:
         for points in self.points.erase(changed.mapped(index.parents())):
             self._measure(points, -1)
         for tallies in self._tallies.erase(changed.mapped(index.parents())):
-            self.count(tallies, -1)
+            self._count(tallies, -1)
         for rows in self._logged.table.read(changed):
             standing, tally = Standing(rows, self._logged.contexts, index), Tally()
             self._add(combine(select(rows, standing, tally), standing, tally), standing)
             self._tallies.add(tallies := tally.rows())
-            self.count(tallies)
+            self._count(tallies, 1)
         return changed.mapped(index.parents())
 
-    def count(self, tallies: Rows, sign: int = 1) -> None:
-        if len(tallies):
-            tallies = tallies.take(order_by(tallies["series"], tallies["outcome"]))
-            starts, _ = groups(opens(tallies["series"], tallies["outcome"]))
-            keys = zip(tallies["series"][starts].tolist(), tallies["outcome"][starts].tolist(), strict=True)
-            counts = np.add.reduceat(tallies["count"], starts, dtype=np.int64).tolist()
-            for key, count in zip(keys, counts, strict=True):
-                self.totals[key] += sign * count
-                if not self.totals[key]:
-                    del self.totals[key]
+    def _count(self, tallies: Rows, sign: int) -> None:
+        for key, count in totals_of(tallies).items():
+            self.totals[key] += sign * count
+            if not self.totals[key]:
+                del self.totals[key]
 
     def outlived(self) -> set[int]:
         """The series in which an earlier launch's points go on after the latest launch's end."""

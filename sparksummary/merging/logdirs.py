@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
+import functools
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any
 
 from sparksummary.errors import StorageError
 from sparksummary.format.names import STAGING_DIR, is_event_file
 from sparksummary.merging.concerns import warn_about
+from sparksummary.merging.distributed.driving import DistributedState, spark_context_of
 from sparksummary.merging.headers import first_record
 from sparksummary.merging.listing import EACH_SUFFIX
 from sparksummary.merging.merger import Merger
 from sparksummary.merging.reductions import Policy, Reduce, to_policy
 from sparksummary.merging.report import MergeReport, add_reports
+from sparksummary.merging.state import RunState
 from sparksummary.storage.fetching import fetch
 from sparksummary.storage.store import Store
 from sparksummary.storage.urls import resolve
@@ -47,21 +50,22 @@ class LogdirMerger:
     def __init__(self, store: Store, reduce: Policy | None = None, spark: SparkSession | None = None) -> None:
         self.store = store
         self._reduce = reduce
-        self._spark = spark
+        self._new_state: Callable[[Store, Policy | None], RunState] = RunState
+        if spark is not None:
+            self._new_state = functools.partial(DistributedState, spark_context_of(spark))
         self._mergers: dict[str, Merger] = {}
 
     def merge(self, live: bool = False, keep_state: bool = True) -> MergeReport:
         """With `keep_state`, the next call reads only what is new."""
         reports = []
         for name in runs_to_merge(self.store):
-            merger = self._mergers.get(name) or self._merger(name)
+            merger = self._mergers.get(name) or Merger(
+                self.store.child(name), name, self._reduce, new_state=self._new_state
+            )
             if keep_state:
                 self._mergers[name] = merger
             reports.append(merger.merge(live))
         return add_reports(reports)
-
-    def _merger(self, name: str) -> Merger:
-        return Merger(self.store.child(name), name, self._reduce)
 
 
 def find_directories(store: Store) -> tuple[dict[str, list[str]], set[str]]:

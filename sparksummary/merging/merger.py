@@ -2,7 +2,7 @@
 
 import dataclasses
 import time
-from collections.abc import Callable, Mapping, Set
+from collections.abc import Callable, Set
 
 from sparksummary.merging.appending import run_lock
 from sparksummary.merging.listing import Listing, list_run
@@ -54,7 +54,7 @@ class Merger:
             ):
                 return MergeReport(runs=(self._name,))
             for _ in range(_ROUNDS):
-                if not known or not _still_there(known[0].view.sizes | known[1].written, listing):
+                if not known or not _can_go_on(*known, listing):
                     state = self._new_state(self._run, self._reduce)
                     known = state, Publisher(self._run, state, self._pacer)
                 state, publisher = known
@@ -94,6 +94,7 @@ class Merger:
             self._packing_failure = f"all is published, but the staged files could not be packed: {error}"
 
 
-def _still_there(sizes: Mapping[str, int], listing: Listing) -> bool:
-    """False if a file has been deleted or cut, by `compact` or by the user."""
-    return all(listing.sizes.get(path, -1) >= size for path, size in sizes.items())
+def _can_go_on(state: RunState, publisher: Publisher, listing: Listing) -> bool:
+    """Not if a file has been deleted or cut, by `compact` or by the user."""
+    sizes = state.view.sizes | publisher.written
+    return state.incremental and all(listing.sizes.get(path, -1) >= size for path, size in sizes.items())

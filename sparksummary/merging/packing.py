@@ -9,10 +9,11 @@ import functools
 import os
 import time
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 from sparksummary.errors import DamageError
 from sparksummary.merging.chunks import Wanted, read_chunks
-from sparksummary.merging.headers import STAGED_SUFFIX, first_record, parse_header, segment_record
+from sparksummary.merging.headers import STAGED_SUFFIX, Header, first_record, parse_header, segment_record
 from sparksummary.merging.staging import Held, Staging
 from sparksummary.storage.threads import in_order
 
@@ -87,7 +88,10 @@ def _replace(staging: Staging, files: dict[str, Held]) -> None:
             staging.files[name] = files[name]
 
 
-_Segment = tuple[str, int, bytes | memoryview, memoryview]  # file id, start, opening record, records
+class _Segment(NamedTuple):
+    header: Header
+    start: int
+    records: memoryview
 
 
 def _segments(name: str, data: bytes) -> Iterator[_Segment]:
@@ -97,22 +101,19 @@ def _segments(name: str, data: bytes) -> Iterator[_Segment]:
         if first is None:
             raise DamageError(f"cannot pack {name}: it has changed since it was read. Nothing was deleted.")
         _, control, begin = first
-        size = control.get("size", len(rest) - begin)
-        opening = (
-            rest[:begin]
-            if "size" in control
-            else segment_record(parse_header(control), control["start"], size)
-        )
-        yield control["file"], control["start"], opening, rest[begin : begin + size]
-        rest = rest[begin + size :]
+        end = begin + control.get("size", len(rest))
+        yield _Segment(parse_header(control), control["start"], rest[begin:end])
+        rest = rest[end:]
 
 
 def _without_repeats(segments: list[_Segment]) -> Iterator[bytes | memoryview]:
-    """Leave out the records that another segment has too, which is the case after a crash or a retry."""
-    file, covered = "", 0
-    for id, start, opening, records in sorted(segments, key=lambda part: (*part[:2], -len(part[3]))):
-        if id != file:
-            file, covered = id, 0
-        if start + len(records) > covered:
-            covered = start + len(records)
-            yield from (opening, records)
+    """Segments overlap after a crash or a retry. Each then ends where the next starts, between spans."""
+    kept: list[_Segment] = []
+    for segment in sorted(segments, key=lambda s: (s.header.file_id, s.start, -len(s.records))):
+        if kept and (last := kept[-1]).header.file_id == segment.header.file_id:
+            if segment.start + len(segment.records) <= last.start + len(last.records):
+                continue
+            kept[-1] = last._replace(records=last.records[: segment.start - last.start])
+        kept.append(segment)
+    for header, start, records in kept:
+        yield from (segment_record(header, start, len(records)), records)

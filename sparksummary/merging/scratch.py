@@ -34,6 +34,12 @@ class Spool:
     def __del__(self) -> None:
         self._file.close()
 
+    def __getstate__(self) -> tuple[bytes]:
+        return (self.read(0, self.size),)
+
+    def __setstate__(self, state: tuple[bytes]) -> None:
+        self._file, self.size = io.BytesIO(state[0]), len(state[0])
+
     def append(self, data: bytes | memoryview) -> int:
         position = self.size
         if isinstance(self._file, io.BytesIO) and position + len(data) > _SPOOL_BYTES:

@@ -4,12 +4,14 @@ import collections
 
 from sparksummary.merging.catalog import Catalog
 from sparksummary.merging.concerns import find_concerns
+from sparksummary.merging.contexts import Contexts
 from sparksummary.merging.contributions import Contributions
 from sparksummary.merging.ledger import Ledger
 from sparksummary.merging.listing import Listing
 from sparksummary.merging.ranges import Ranges
 from sparksummary.merging.reductions import Policy
 from sparksummary.merging.report import RULES, MergeReport
+from sparksummary.merging.series import SeriesIndex
 from sparksummary.merging.staging import Staging
 from sparksummary.merging.tally import FROM_SOURCE, Outcome
 from sparksummary.merging.view import View
@@ -17,10 +19,13 @@ from sparksummary.storage.store import Store
 
 
 class RunState:
+    incremental = True
+    """Whether `read` may be called again."""
+
     def __init__(self, run: Store, reduce: Policy | None, squeezed: bool = True) -> None:
         self.reduce = reduce
-        self.logged = Contributions(reduce, squeezed)
-        self.index = self.logged.index
+        self.index = SeriesIndex()
+        self.logged = Contributions(self.index, Contexts(reduce), squeezed)
         self.catalog = Catalog(self.logged.contexts)
         self.staging = Staging(run, self.index)
         self.view = View(run, self.logged)

@@ -4,7 +4,7 @@ import enum
 
 import numpy as np
 
-from sparksummary.merging.columns import TALLY, Ints, Mask, Rows, cells, join, order_by, pick
+from sparksummary.merging.columns import TALLY, Ints, Mask, Rows, cells, groups, join, opens, order_by, pick
 
 
 class Outcome(enum.IntEnum):
@@ -27,6 +27,16 @@ FROM_SOURCE = 1 << 32
 def kept_from(launch: Ints, source: Ints) -> Ints:
     outcome: Ints = (launch.astype(np.int64) + 1) * FROM_SOURCE + source
     return outcome
+
+
+def totals_of(tallies: Rows) -> dict[tuple[int, int], int]:
+    """By series and outcome."""
+    if not len(tallies):
+        return {}
+    tallies = tallies.take(order_by(tallies["series"], tallies["outcome"]))
+    starts, _ = groups(opens(tallies["series"], tallies["outcome"]))
+    keys = zip(tallies["series"][starts].tolist(), tallies["outcome"][starts].tolist(), strict=True)
+    return dict(zip(keys, np.add.reduceat(tallies["count"], starts, dtype=np.int64).tolist(), strict=True))
 
 
 class Tally:

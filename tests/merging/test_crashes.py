@@ -148,6 +148,21 @@ def test_a_file_that_grows_while_it_is_packed_is_kept(summed):
     assert summed.curve() == {0: 112}
 
 
+def test_overlapping_segments_are_packed_once(summed):
+    faults = Faults(None, "after", error=StorageError("the reply was lost"), times=1, verbs={"append"})
+    file = Run(summed.url, "sum", faults.wrap(summed.store)).task().log({0: 1})
+    faults.at_call = 0
+    with pytest.raises(StorageError):
+        file.log({0: 10})
+    for later in (100, 1000):
+        summed.task(partition=later).log({1: 1})
+        summed.merge()
+        file.flush().log({0: later})
+    assert len(summed.staged()) == 2  # the packs were joined
+    assert summed.merge().ok
+    assert summed.curve() == {0: 1111, 1: 2}
+
+
 def test_a_store_that_forbids_deleting_still_merges(summed):
     expected = first_merge(summed)
     faults = Faults(0, error=StorageError("access is denied"), verbs={"delete"})

@@ -1,0 +1,87 @@
+"""The second stage: send each row to the task for its tag and step range, which applies the rules."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from sparksummary.merging.columns import CONTRIBUTION, Ints, Rows, join, pick, sort_cells
+from sparksummary.merging.combining import combine
+from sparksummary.merging.contexts import Contexts
+from sparksummary.merging.contributions import Contributions
+from sparksummary.merging.distributed.parcels import Parcel, unwrap, weights_of, wrap
+from sparksummary.merging.distributed.surveying import Place
+from sparksummary.merging.selecting import select
+from sparksummary.merging.series import Series, SeriesIndex
+from sparksummary.merging.standing import Standing
+from sparksummary.merging.tally import FROM_SOURCE, Outcome, Tally, totals_of
+from sparksummary.summaries.numbers import MAX_STEP, MIN_STEP
+
+PARCEL_BYTES = 16 << 20
+
+Counts = list[tuple[Series, int, int]]  # series, outcome, count
+
+
+@dataclass(frozen=True)
+class Plan:
+    """What the driver learnt from the surveys."""
+
+    contexts: Contexts
+    series: Sequence[Series]
+    numbers: dict[Place, Ints]  # each span's context, or -1 where another file holds a better copy
+    borders: Sequence[tuple[int, int]]  # the cell at which each range but the first begins
+
+    def new_index(self) -> SeriesIndex:
+        index = SeriesIndex()
+        for series in self.series:
+            index.number(series)
+        return index
+
+
+def route(plan: Plan, parcels: Iterable[tuple[Place, Parcel]]) -> Iterator[tuple[int, Parcel]]:
+    """Each row with its context, under the number of its range."""
+    index, held, size = plan.new_index(), [], 0
+    for place, parcel in parcels:
+        rows = unwrap(parcel, index)
+        rows["context"] = plan.numbers[place][rows["context"]]
+        held.append(pick(rows, rows["context"] >= 0))
+        size += len(parcel.rows)
+        if size >= PARCEL_BYTES:
+            yield from _by_range(join(held, CONTRIBUTION), plan, index)
+            held, size = [], 0
+    yield from _by_range(join(held, CONTRIBUTION), plan, index)
+
+
+def _by_range(rows: Rows, plan: Plan, index: SeriesIndex) -> Iterator[tuple[int, Parcel]]:
+    rows = sort_cells(rows)
+    series, steps = np.ascontiguousarray(rows["series"]), np.ascontiguousarray(rows["step"])
+    cuts = []
+    for number, step in plan.borders:
+        first, end = series.searchsorted([number, number + 1]).tolist()
+        cuts.append(first + steps[first:end].searchsorted(step))
+    for part, inside in enumerate(np.split(rows, cuts)):
+        yield from ((part, parcel) for parcel in _parcels(inside, index))
+
+
+def apply_rules(plan: Plan, parcels: Iterable[tuple[int, Parcel]]) -> Iterator[Parcel | Counts]:
+    """One row for each cell, which stands for those that were kept, and the counts of the others."""
+    index = plan.new_index()
+    logged = Contributions(index, plan.contexts)
+    for _, parcel in parcels:
+        logged.add(unwrap(parcel, index))
+    for rows in logged.table.read(logged.take_changes(MIN_STEP, MAX_STEP)):
+        standing, tally = Standing(rows, plan.contexts, index), Tally()
+        points = combine(select(rows, standing, tally), standing, tally)
+        points["series"] = index.parents()[points["series"]]
+        yield from _parcels(points, index)
+        totals = totals_of(tally.rows()).items()
+        yield [
+            (index.items[n], outcome, count)
+            for (n, outcome), count in totals
+            if Outcome.KEPT < outcome < FROM_SOURCE
+        ]
+
+
+def _parcels(rows: Rows, index: SeriesIndex) -> Iterator[Parcel]:
+    parcel = np.cumsum(weights_of(rows, index)) // PARCEL_BYTES
+    return (wrap(part, index) for part in np.split(rows, np.flatnonzero(np.diff(parcel)) + 1) if len(part))

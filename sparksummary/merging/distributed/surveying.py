@@ -1,0 +1,62 @@
+"""The first stage: read the staged files, keep their rows on the executors, and tell the driver of them."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from sparksummary.format.records import Damage
+from sparksummary.merging.catalog import Extent, extents_of
+from sparksummary.merging.chunks import Wanted, read_chunks
+from sparksummary.merging.columns import CONTRIBUTION, Rows
+from sparksummary.merging.distributed.parcels import Parcel, weights_of, wrap
+from sparksummary.merging.scanning import Scan, Scanner
+from sparksummary.merging.series import Series, SeriesIndex
+from sparksummary.storage.location import Location
+
+SAMPLE_BYTES = 1 << 18
+
+Place = tuple[str, int]
+"""A file in the staging directory, and the number of a scan of it."""
+
+
+@dataclass
+class Survey:
+    """What one task read. Its series are numbered as in `series`."""
+
+    scans: list[tuple[Place, Scan, list[Extent]]] = field(default_factory=list)  # without their rows
+    series: list[Series] = field(default_factory=list)
+    samples: list[tuple[int, int]] = field(default_factory=list)  # cells, one for each SAMPLE_BYTES
+    metadata: dict[str, bytes] = field(default_factory=dict)
+    damage: dict[str, list[Damage]] = field(default_factory=dict)
+    complete: bool = True
+
+
+def read_files(location: Location, files: Iterable[Wanted]) -> Iterator[tuple[Place, Parcel] | Survey]:
+    index, survey, scanner, read = SeriesIndex(), Survey(), None, 0
+    for name, data, last in read_chunks(location.open(), list(files)):
+        if data is None:
+            survey.complete = False
+            break
+        if scanner is None:
+            scanner, number = Scanner(f"{location.url}/{name}", index), 0
+        for scan in (scanner.feed(data), scanner.pause()) if last else (scanner.feed(data),):
+            place, number = (name, number), number + 1
+            extents, rows, scan.rows = extents_of(scan), scan.rows, np.empty(0, CONTRIBUTION)
+            survey.scans.append((place, scan, extents))
+            if len(rows):
+                read = _sample(rows, index, read, survey)
+                yield place, wrap(rows, index)
+        if last:
+            survey.damage[name], scanner = scanner.damage, None
+    survey.series = index.items
+    survey.metadata = {tag: metadata.SerializeToString() for tag, metadata in index.metadata.items()}
+    yield survey
+
+
+def _sample(rows: Rows, index: SeriesIndex, read: int, survey: Survey) -> int:
+    """Return the bytes read so far."""
+    ends = read + np.cumsum(weights_of(rows, index))
+    marks = np.arange(read - read % SAMPLE_BYTES + SAMPLE_BYTES, ends[-1] + 1, SAMPLE_BYTES)
+    survey.samples += rows[["series", "step"]][ends.searchsorted(marks)].tolist()
+    return int(ends[-1])
