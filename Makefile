@@ -38,7 +38,7 @@ test-oldest test-newest: test-%: .venv-%/ready
 	.venv-$*/bin/python -m pytest -m compat $(ARGS)
 
 .venv-oldest/ready: PYTHON_VERSION = 3.10
-.venv-newest/ready: PYTHON_VERSION = 3.14
+.venv-newest/ready: PYTHON_VERSION = 3.15
 .venv-%/ready: pyproject.toml tests/requirements-%.txt
 	micromamba create -y -q -p $(CURDIR)/.venv-$* --override-channels -c conda-forge python=$(PYTHON_VERSION) pip
 	.venv-$*/bin/python -m pip install -q -e . -r tests/requirements-$*.txt
