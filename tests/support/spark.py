@@ -27,6 +27,7 @@ def spark(tmp_path_factory):
     os.environ["PYSPARK_PYTHON"] = sys.executable
     builder = SparkSession.builder.master("local[2,4]").config(map=SETTINGS)
     builder.config("spark.executorEnv.PYTHONPATH", str(ROOT))
+    builder.config("spark.python.daemon.module", "tests.support.warm_daemon")
     builder.config("spark.sql.warehouse.dir", str(tmp_path_factory.mktemp("warehouse")))
     session = builder.getOrCreate()
     yield session

@@ -76,6 +76,7 @@ def cluster(standalone, tmp_path_factory):
         "spark.speculation.multiplier": 1.5,
         "spark.speculation.minTaskRuntime": "2500ms",
         "spark.speculation.efficiency.enabled": "false",
+        "spark.python.task.killTimeout": "120s",  # the slower attempt goes on after its action has returned
     }
     with contextlib.closing(Driver(tmp_path_factory.mktemp("driver"), conf=conf)) as driver:
         yield driver
