@@ -1,8 +1,11 @@
 """A cluster with Kerberos, wire encryption, TLS and two NameNodes behind a name service."""
 
+import contextlib
 import logging
+import os
 import pickle
 import uuid
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -11,6 +14,8 @@ from sparksummary.errors import StorageError
 from sparksummary.storage import connecting
 from sparksummary.storage.clients.tokens import ambient_token
 from sparksummary.storage.urls import resolve
+from tests.support.loopback import wait_until
+from tests.support.submit import Driver
 
 
 @pytest.fixture(autouse=True)
@@ -72,3 +77,51 @@ def test_a_token_is_shown_only_to_its_own_cluster(cluster, monkeypatch):
     monkeypatch.setenv("HADOOP_TOKEN_FILE_LOCATION", str(cluster.tokens))
     assert ambient_token("Prod", ["127.0.0.1:9"])
     assert ambient_token("Test", ["127.0.0.1:9"]) is None
+
+
+@pytest.fixture(scope="module")
+def driver(secure_hdfs, tmp_path_factory):
+    """As on YARN: the driver has the settings and a ticket, and Python workers have only a token."""
+    home = tmp_path_factory.mktemp("secured-driver")
+    env = {
+        "HADOOP_CONF_DIR": secure_hdfs.conf_dir,
+        "KRB5_CONFIG": secure_hdfs.krb5_conf,
+        "KRB5CCNAME": f"FILE:{secure_hdfs.ticket}",
+        "HADOOP_TOKEN_FILE_LOCATION": None,
+        "JAVA_TOOL_OPTIONS": f"-Djava.security.krb5.conf={secure_hdfs.krb5_conf}",
+    }
+    conf = {
+        "spark.executorEnv.HADOOP_CONF_DIR": home / "no-settings",
+        "spark.executorEnv.KRB5CCNAME": f"FILE:{home}/no-ticket",
+        "spark.executorEnv.HADOOP_TOKEN_FILE_LOCATION": secure_hdfs.tokens,
+    }
+    with contextlib.closing(Driver(home, env, conf)) as driver:
+        yield driver
+
+
+@pytest.mark.spark
+def test_tasks_with_only_a_token_outlast_a_failover(cluster, driver, tmp_path):
+    def job(spark):
+        def task(rows):
+            rows = list(rows)
+            assert os.environ["KRB5CCNAME"].endswith("no-ticket")
+            writer.add_scalar("rows", len(rows), 0)
+            writer.flush()
+            (tmp_path / f"stored-{rows[0]}").touch()
+            wait_until((tmp_path / "failed-over").exists, "the failover")
+            writer.add_scalar("rows", len(rows), 1)
+
+        url = f"hdfs:///logs/{uuid.uuid4().hex}"
+        with SummaryWriter(url, reduce="sum") as writer:
+            spark.sparkContext.parallelize(range(10), 2).foreachPartition(task)
+        return read_scalars(url)["value"].to_pylist(), writer.report
+
+    before = len(cluster.logins())
+    with ThreadPoolExecutor(1) as pool:
+        running = pool.submit(driver.call, job)
+        wait_until(lambda: running.done() or len(list(tmp_path.glob("stored-*"))) == 2, "both tasks")
+        cluster.fail_over()
+        (tmp_path / "failed-over").touch()
+        values, report = running.result()
+    assert (values, report.ok) == ([10, 10], True)
+    assert set(cluster.logins()[before:]) == {"KERBEROS", "TOKEN"}
