@@ -1,0 +1,163 @@
+import html
+import math
+from decimal import Decimal
+
+import numpy as np
+import pytest
+from pyspark.sql import functions
+
+from sparksummary import FileWriter, SparkSummaryWarning, SummaryWriter, summary
+from sparksummary.spark import log_dataframe
+from sparksummary.summaries.histogram import histogram
+from tests.dataframes.logged import curves, histograms_at, scalars_at, table_rows
+
+pytestmark = pytest.mark.spark
+
+NAN, INF = math.nan, math.inf
+SCHEMA = "`a.b` int, `c d` double, `e``f` decimal(30,2), none float, word string, flag boolean, day date"
+ROWS = [
+    (1, 0.5, Decimal("1.10"), None, "x", True, None),
+    (2, NAN, Decimal("-2.20"), None, "y", True, None),
+    (6, -INF, None, None, "y", False, None),
+    (None, None, Decimal("1e25"), None, None, None, None),
+]
+
+
+def statistics(tag, *values):
+    names = ("count", "nulls", "nonfinite", "mean", "std", "min", "max")
+    return {f"{tag}/{name}": value for name, value in zip(names, values, strict=True)}
+
+
+def check_every_type_and_name(session, writer, run):
+    log_dataframe(writer, session.createDataFrame(ROWS, SCHEMA), step=3)
+    expected = {
+        **statistics("a.b", 3, 1, 0, 3, math.sqrt(7), 1, 6),
+        **statistics("c d", 1, 1, 2, 0.5, NAN, 0.5, 0.5),
+        **statistics("e`f", 3, 1, 0, 1e25 / 3, 1e25 / math.sqrt(3), -2.2, 1e25),
+        **statistics("none", 0, 4, 0, NAN, NAN, NAN, NAN),
+        **{"word/count": 3, "word/nulls": 1, "flag/count": 3, "flag/nulls": 1},
+    }
+    assert scalars_at(run, 3) == pytest.approx(expected, nan_ok=True, rel=1e-12)
+    found = histograms_at(run, 3)
+    assert {tag: row["num"] for tag, row in found.items()} == {"a.b": 3, "c d": 1, "e`f": 3, "none": 0}
+    assert (found["a.b"]["sum"], found["a.b"]["sum_squares"]) == pytest.approx((9, 41))
+    assert found["c d"]["non_finite"] == 2
+    assert table_rows(run, "word/top_values") == [("y", "2", "66.7%"), ("x", "1", "33.3%")]
+    assert table_rows(run, "flag/top_values") == [("true", "2", "66.7%"), ("false", "1", "33.3%")]
+
+
+@pytest.mark.compat
+def test_every_type_and_name(spark, writer, run):
+    check_every_type_and_name(spark, writer, run)
+
+
+def test_every_type_and_name_on_connect(connect, writer, run):
+    check_every_type_and_name(connect, writer, run)
+
+
+def test_an_empty_dataframe(spark, writer, run):
+    log_dataframe(writer, spark.range(0).selectExpr("id", "'x' word"), step=0, prefix="in")
+    expected = {**statistics("in/id", 0, 0, 0, *[NAN] * 4), "in/word/count": 0, "in/word/nulls": 0}
+    assert scalars_at(run, 0) == pytest.approx(expected, nan_ok=True)
+
+
+def test_buckets_depend_on_neither_partitions_nor_retries(spark, writer, run):
+    def fail_once(batches):
+        from pyspark import TaskContext
+
+        yield from batches
+        if (TaskContext.get().partitionId(), TaskContext.get().attemptNumber()) == (1, 0):
+            raise RuntimeError("injected")
+
+    frames = [spark.range(0, 120_000, 1, count).selectExpr("id * id / 8 - 999 x") for count in (1, 5)]
+    for step, df in enumerate([frames[0], frames[1].mapInArrow(fail_once, "x double")]):
+        log_dataframe(writer, df, "x", step=step)
+        whole, found = histogram("x", np.arange(120_000) ** 2 / 8 - 999).histo, histograms_at(run, step)["x"]
+        assert found["bucket_counts"] == list(whole.bucket)
+        assert found["bucket_limits"] == list(whole.bucket_limit)
+
+
+def test_rows_are_read_twice_however_many_columns_there_are(spark, writer, run):
+    read = spark.sparkContext.accumulator(0)
+    schema = ", ".join(f"n{at} int, s{at} string" for at in range(40))
+    rows = spark.sparkContext.parallelize(range(10), 2).map(lambda n: (read.add(1), (n, str(n)) * 40)[1])
+    log_dataframe(writer, spark.createDataFrame(rows, schema), step=0)
+    assert read.value == 20
+    assert {scalars_at(run, 0)[f"n{at}/mean"] for at in range(40)} == {4.5}
+
+
+def test_logging_a_step_again_replaces_it_and_leaves_later_ones(spark, boards):
+    run = boards.new_run()
+    with summary.create_file_writer(run.path) as writer:
+        for step, value in [(1, 10), (2, 20), (3, 30), (2, 21)]:
+            log_dataframe(writer, spark.range(value, value + 1, 1, 1), step=step)
+        assert curves(run.path)["id/mean"] == {1: 10, 2: 21, 3: 30}
+    with SummaryWriter(run.path) as writer:
+        log_dataframe(writer, spark.range(11, 12, 1, 1), step=1)
+    boards.expect(lambda board: board.scalars(run.name, "id/mean"), [(1, 11), (2, 21), (3, 30)])
+    boards.expect(lambda board: [step for step, _ in board.histograms(run.name, "id")], [1, 2, 3])
+
+
+def test_values_stay_text_on_the_page(spark, boards):
+    values = ["<img src=x onerror=alert(1)>", "a|b", "**c** [d](e) &amp;", "f\ng", "", " h", "i" * 999]
+    run = boards.new_run()
+    with SummaryWriter(run.path) as writer:
+        log_dataframe(writer, spark.createDataFrame([(value,) for value in values], "s string"), step=0)
+    ((_, page),) = boards.rust.wait_for(lambda board: board.text(run.name, "s/top_values"))
+    cells = [cell.partition("</td>")[0] for cell in page.split("<td>")[1::3]]
+    assert not any("<" in cell for cell in cells)
+    assert sorted(map(html.unescape, cells)) == sorted(
+        [*values[:3], r"'f\ng'", "''", "' h'", "i" * 200 + "…"]
+    )
+
+
+def test_only_the_ten_commonest_values_are_shown(spark, writer, run):
+    log_dataframe(writer, spark.range(400).selectExpr("string(floor(sqrt(id))) s"), step=0)
+    assert [row[:2] for row in table_rows(run, "s/top_values")] == [
+        (str(n), str(2 * n + 1)) for n in range(19, 9, -1)
+    ]
+
+
+def test_drift_is_the_largest_gap_between_cumulative_shares(spark, run):
+    base = spark.range(0, 1024, 1, 2)
+    with SummaryWriter(run) as writer:
+        log_dataframe(writer, base.selectExpr("id same", "id moved", "id outlier", "7 fixed"), step=0)
+    later = base.selectExpr(
+        "id same", "id + 256 moved", "if(id = 1023, 1e12, id + 256) outlier", "7.001 fixed", "id new"
+    )
+    with SummaryWriter(run) as writer, pytest.warns(SparkSummaryWarning, match="no histogram of 'new'"):
+        log_dataframe(writer, later, step=1, baseline=0)
+    drift = {tag: scalars_at(run, 1)[f"{tag}/drift"] for tag in later.columns}
+    assert drift == pytest.approx(
+        {"same": 0, "moved": 0.25, "outlier": 0.25, "fixed": 1, "new": NAN}, nan_ok=True
+    )
+
+
+@pytest.mark.parametrize(
+    ("select", "options", "error", "message"),
+    [
+        (["id price"], {"columns": ["Prices"]}, ValueError, "no column 'Prices'. Did you mean 'price'"),
+        (["id", "id"], {}, ValueError, "2 columns named 'id'"),
+        (["array(id) a"], {"columns": ["a"]}, TypeError, "'a' is of type array<bigint>"),
+        (["array(id) a"], {}, ValueError, "no numeric, string or boolean column"),
+        (["id a", "id `a/mean`"], {}, ValueError, "'a/mean' names both"),
+        (["id"], {"baseline": 5}, ValueError, "baseline=5.*no histogram"),
+        (["id"], {"step": 0.5}, ValueError, "step"),
+    ],
+)
+def test_bad_arguments_are_refused(spark, writer, run, select, options, error, message):
+    with pytest.raises(error, match=message):
+        log_dataframe(writer, spark.range(3).selectExpr(*select), **{"step": 0, **options})
+    writer.merge()
+    assert curves(run) == {}
+
+
+def test_other_objects_are_refused(spark, writer, tmp_path):
+    with pytest.raises(ValueError, match="foreachBatch"):
+        log_dataframe(writer, spark.readStream.format("rate").load(), step=0)
+    with pytest.raises(TypeError, match=r"expected a Spark DataFrame, got a builtins\.list"):
+        log_dataframe(writer, [1], step=0)
+    with pytest.raises(TypeError, match="by its name"):
+        log_dataframe(writer, spark.range(1), [functions.col("id")], step=0)
+    with FileWriter(tmp_path / "plain") as plain, pytest.raises(TypeError, match="SummaryWriter"):
+        log_dataframe(plain, spark.range(1), step=0)
