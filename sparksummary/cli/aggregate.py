@@ -5,12 +5,13 @@ import dataclasses
 import functools
 import time
 import uuid
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import click
 import numpy as np
+from numpy.typing import NDArray
 
 from sparksummary.cli import options, terminal
 from sparksummary.cli.curves import Curve, curves_of
@@ -143,7 +144,7 @@ def _aggregate(
     return [concatenate(tags, same_statistic) for same_statistic in zip(*parts, strict=True)]
 
 
-def _across(curves: Sequence[Curve], step: Any) -> Iterator[Any]:
+def _across(curves: Sequence[Curve], step: NDArray[np.int64]) -> tuple[NDArray[np.float64], ...]:
     """For each step: the count, the latest wall time, and then the STATISTICS. A NaN spreads to all four."""
     places = [step.searchsorted(curve.step) for curve in curves]
     count, mean, squares, wall_time = np.zeros((4, len(step)))
@@ -157,7 +158,7 @@ def _across(curves: Sequence[Curve], step: Any) -> Iterator[Any]:
         mean = np.clip(mean / count, low, high)  # so that equal values have a std of exactly 0
         for curve, at in zip(curves, places, strict=True):
             squares[at] += (curve.value - mean[at]) ** 2
-    return iter((count, wall_time, mean, np.sqrt(squares / count), low, high))
+    return count, wall_time, mean, np.sqrt(squares / count), low, high
 
 
 def _store(run: Store, points: Scalars) -> None:

@@ -52,7 +52,7 @@ class Downloads:
         return held is not None and (held.size > listed.size or held.version != listed.version)
 
     def update(self, store: Store, files: Mapping[str, Copy]) -> list[str]:
-        """Fetch what these files have beyond what is held. Return the failures, which spare the other files."""
+        """Fetch what is missing of these files. Return the failures, which stop nothing else."""
         self.forget([path for path, listed in files.items() if self.is_stale(path, listed)])
         wanted = [
             (path, start, min(start + _CHUNK_BYTES, listed.size))

@@ -12,6 +12,7 @@ from typing import IO, TYPE_CHECKING, Any
 import click
 import numpy as np
 
+from sparksummary._proto.event_pb2 import Event
 from sparksummary.cli import options, terminal
 from sparksummary.cli.progress import MeteredLocation, progress
 from sparksummary.cli.storing import mapped
@@ -140,9 +141,10 @@ def _to_file(table: pa.Table, form: str, path: str) -> int:
 def _to_sqlite(source: MeteredLocation, tags: Sequence[str], path: str) -> int:
     from sparksummary.writing.database import Database
 
-    rows, found = 0, set()
+    rows = 0
+    found: set[str] = set()
 
-    def noted(pair: tuple[str, Any]) -> Any:
+    def noted(pair: tuple[str, Event]) -> Event:
         found.update(value.tag or value.node_name for value in pair[1].summary.value)
         return pair[1]
 

@@ -1,7 +1,7 @@
 """Tell whether anything may still write to a run.
 
-A writer made on a driver keeps a marker in its run while it is open. Other libraries, and writers built inside
-tasks, never say that they have finished, so only a long silence tells.
+A writer made on a driver keeps a marker in its run while it is open. Other libraries, and writers built
+inside tasks, never say that they have finished, so only a long silence tells.
 """
 
 import dataclasses
@@ -45,8 +45,8 @@ class Liveness:
             unknown += recent.values()
         if unknown and (quiet := now - max(unknown)) < QUIET_SECS:
             return (
-                f"it was written {max(quiet, 0):.0f} s ago by a writer that doesn't say when it has finished, "
-                f"and such a run counts as live for {QUIET_SECS // 60} minutes"
+                f"it was written {max(quiet, 0):.0f} s ago by a writer that doesn't say when it has "
+                f"finished, and such a run counts as live for {QUIET_SECS // 60} minutes"
             )
         return None
 

@@ -50,19 +50,24 @@ class Mirror:
         for run, files in sorted(runs.items()):
             failures += self._copy_embeddings(run, store, listed)
             self._update(run, store, {path: listed[path] for path in files})
-        self._downloads.forget(self._downloads.held.keys() - listed.keys())
+        in_use = {path for run in self.runs.values() for path in run.sizes}
+        self._downloads.forget(self._downloads.held.keys() - listed.keys() - in_use)
         return failures
 
     def _update(self, name: str, store: Store, files: Mapping[str, Entry]) -> None:
         if name not in self.runs:
             self.runs[name] = MirroredRun(self._directory / name, self._downloads, store.location.url)
         run = self.runs[name]
-        run.update({path: size for path in files if (size := self._downloads.size(path))})
+        sizes = {path: size for path in files if (size := self._downloads.size(path))}
+        complete = all(sizes.get(path, 0) == entry.size for path, entry in files.items())
+        if not complete and not run.sizes.keys() <= sizes.keys():
+            return  # the run was compacted, and the file that replaces the others isn't here yet
+        run.update(sizes)
         if 0 < max(entry.mtime for entry in files.values()) < time.time() - IDLE_SECS:
             run.rest()
 
     def _copy_embeddings(self, run: str, store: Store, listed: Mapping[str, Entry]) -> list[str]:
-        """The Projector reads files beside the events. Their list comes last, so it never names a missing one."""
+        """The Projector reads files beside the events. Their list is copied after them."""
         config = below(run, PROJECTOR_CONFIG)
         if config not in listed:
             return []

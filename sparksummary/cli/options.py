@@ -1,7 +1,7 @@
 """The options that several commands share."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import click
@@ -60,7 +60,7 @@ tags = click.option(
 as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 
 
-def interval(default: float, purpose: str) -> Any:
+def interval(default: float, purpose: str) -> Callable[[Callable[..., None]], Callable[..., None]]:
     def check(ctx: click.Context, option: click.Parameter, seconds: float) -> float:
         if not 0 < seconds <= 86400:
             raise click.BadParameter("it must be above 0, and at most 86400.")

@@ -1,6 +1,7 @@
 """`sparksummary plot`."""
 
 import difflib
+import itertools
 import shutil
 import sys
 from collections.abc import Iterator, Sequence
@@ -9,9 +10,10 @@ from typing import Any
 
 import click
 import numpy as np
+from numpy.typing import NDArray
 
 from sparksummary.cli import options, terminal
-from sparksummary.cli.chart import Chart, Line, Pen
+from sparksummary.cli.chart import Chart, Floats, Line, Pen
 from sparksummary.cli.curves import Curve, curves_of
 from sparksummary.cli.ls import list_runs
 from sparksummary.cli.progress import progress
@@ -24,6 +26,7 @@ _PENS = list(map(Pen, ("cyan", "yellow", "magenta", "green", "red", "blue"), "*o
 _CROWD = Pen("bright_black", ".")
 _COMPARED_STEPS = 512
 _SUGGESTED = 8
+_ODD, _ODD_SECS = 3, 1.0  # a curve is odd beyond this many times the usual distance, or lag
 
 
 @dataclass(frozen=True)
@@ -86,7 +89,7 @@ def command(
 
     plain = plain or not (sys.stdout.encoding or "").lower().startswith("utf")
     braille = not plain and (terminal.has_colour() or len(curves) == 1)
-    pens = dict(zip(_notable(standings), _PENS, strict=False))
+    pens = dict(zip(_notable(standings, by_source), _PENS, strict=False))
     lines = []
     for number in sorted(range(len(curves)), key=pens.__contains__):
         curve = curves[number]
@@ -116,9 +119,9 @@ def _no_such_tag(store: Store, tag: str) -> str:
 
 
 def _compare(curves: Sequence[Curve]) -> list[_Standing]:
-    """Curves are compared at a sample of steps that has each one's last, and only where they have begun."""
+    """At a sample of steps that has the curves' last ones. A curve counts from its first step to its last."""
     ends = np.array([curve.step[-1] for curve in curves], np.float64)
-    thinned = [curve.step[:: len(curve.step) // _COMPARED_STEPS + 1] for curve in curves]
+    thinned = [_thin(curve.step) for curve in curves]
     steps = np.union1d(_thin(np.unique(np.concatenate(thinned))), _thin(np.unique(ends)))
     values, times = (
         np.array([np.interp(steps, c.step, getattr(c, name), left=np.nan, right=np.nan) for c in curves])
@@ -135,25 +138,33 @@ def _compare(curves: Sequence[Curve]) -> list[_Standing]:
     return standings
 
 
-def _thin(steps: Any) -> Any:
+def _thin(steps: NDArray[Any]) -> NDArray[Any]:
     return steps[:: len(steps) // _COMPARED_STEPS + 1]
 
 
-def _medians(rows: Any) -> Any:
-    """Of each column's finite numbers."""
-    return np.ma.median(np.ma.masked_invalid(rows), axis=0).filled(np.nan)
+def _medians(rows: Floats) -> Floats:
+    """Of each column's finite numbers, or 0 where it has none."""
+    finite = np.where(np.isfinite(rows), rows, np.nan)
+    finite[0, np.isnan(finite).all(axis=0)] = 0
+    medians: Floats = np.nanmedian(finite, axis=0)
+    return medians
 
 
-def _notable(standings: Sequence[_Standing]) -> list[int]:
-    """The curves to name: in turn the one furthest off, the one least advanced and the one latest."""
-    numbers = range(len(standings))
-    rankings = (
-        sorted(numbers, key=lambda n: (not standings[n].non_finite, -standings[n].deviation)),
-        sorted(numbers, key=lambda n: (standings[n].curve.step[-1], -standings[n].lag)),
-        sorted(numbers, key=lambda n: -standings[n].lag),
-    )
-    in_turn = dict.fromkeys(number for place in zip(*rankings, strict=True) for number in place)
-    return sorted(list(in_turn)[: len(_PENS)])
+def _notable(standings: Sequence[_Standing], by_source: bool) -> list[int]:
+    """The curves to name: in turn the one furthest off, the one least advanced and the one latest.
+
+    Sources should be alike, so in a crowd of them only the odd ones are named, if there are any.
+    """
+    off = np.array([np.inf if each.non_finite else each.deviation for each in standings])
+    behind = -np.array([each.curve.step[-1] for each in standings], np.float64)
+    late = np.array([each.lag for each in standings])
+    usual = [_ODD * np.median(off), np.median(behind), max(_ODD * np.median(np.abs(late)), _ODD_SECS)]
+    orders = [np.argsort(-score, kind="stable").tolist() for score in (off, behind, late)]
+    ranked = list(dict.fromkeys(itertools.chain(*zip(*orders, strict=True))))
+    odd = (off > usual[0]) | (behind > usual[1]) | (late > usual[2])
+    if by_source and len(standings) > len(_PENS) and odd.any():
+        ranked = [number for number in ranked if odd[number]]
+    return sorted(ranked[: len(_PENS)])
 
 
 def _legend(

@@ -94,7 +94,7 @@ class MeteredLocation(Location):
     meter: Meter = dataclasses.field(default_factory=Meter)
 
     def __fspath__(self) -> str:
-        """Makes it a path to the readers' signatures. They resolve a location to itself, and never call this."""
+        """For the readers' signatures. They resolve a location to itself, and never call this."""
         return self.url
 
     def open(self) -> Store:

@@ -30,7 +30,7 @@ class RunFiles:
 
 
 def survey(store: Store) -> dict[str, RunFiles]:
-    """The directories with event files or staged files, named and sorted as runs. A missing path is an error."""
+    """The directories with event files or staged files, by run name. A missing path is an error."""
     runs: dict[str, RunFiles] = collections.defaultdict(RunFiles)
     for entry in sorted(store.walk()):
         directory, _, name = entry.name.rpartition("/")
