@@ -56,23 +56,26 @@ class Grid:
 
     def count(self, values: NDArray[np.float64]) -> NDArray[np.intp]:
         """Count a flat array of values, all of which lie on this grid."""
+        return np.bincount(self.offsets(values).astype(np.intp), minlength=self.size)
+
+    def offsets(self, values: NDArray[Any]) -> NDArray[Any]:
+        """Each value's bucket, counted from the first, as a float. No step of this rounds.
+
+        The values may be float32 if the grid was made to cover float32 values.
+        """
+        if abs(self.exponent) > 125:  # the factor may be beyond float32
+            values = values.astype(np.float64, copy=False)
+        number = values.dtype.type
         if self.exponent > 0:
             numbers = np.floor(values)  # first, or scaling down could round a tiny negative value to zero
-            numbers *= math.ldexp(1.0, -self.exponent)
+            numbers *= number(math.ldexp(1.0, -self.exponent))
         elif self.exponent > -1024:
-            numbers = values * math.ldexp(1.0, -self.exponent)
-        else:  # the factor itself is beyond float64
+            numbers = values * number(math.ldexp(1.0, -self.exponent))
+        else:  # the factor is beyond float64
             numbers = np.ldexp(values, -self.exponent)
         np.floor(numbers, out=numbers)
-        # From 2**52 on, a float's low bits are those of the integer. Reading them is faster than a cast.
-        if self.first >= -(2**52):
-            numbers += float(2**52 - self.first)
-        else:  # that difference would be rounded
-            numbers -= float(self.first)
-            numbers += 2.0**52
-        indexes = numbers.view(np.int64)
-        indexes &= 2**52 - 1
-        return np.bincount(indexes, minlength=self.size)
+        numbers -= number(self.first)
+        return np.asarray(numbers)
 
     def gather(self, finer: "Grid", counts: NDArray[Any]) -> NDArray[np.float64]:
         """Move the counts of a grid that nests in this one into this one's buckets."""

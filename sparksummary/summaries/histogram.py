@@ -16,6 +16,7 @@ from sparksummary._proto.summary_pb2 import HistogramProto, Summary
 from sparksummary.errors import SparkSummaryWarning
 from sparksummary.summaries.grid import MAX_BUCKETS, Grid
 from sparksummary.summaries.numbers import describe, to_array, to_count, to_float, to_floats
+from sparksummary.summaries.tally import Tally
 from sparksummary.summaries.tensors import from_tensor
 
 _ESTIMATORS = ("auto", "fd", "doane", "scott", "stone", "rice", "sturges", "sqrt")
@@ -126,11 +127,12 @@ def warn_of_non_finite(tag: str, count: int) -> None:
         warnings.warn(message, SparkSummaryWarning, stacklevel=4)
 
 
-def _finite_chunks(histo: HistogramProto, flat: NDArray[Any]) -> Iterator[NDArray[np.float64]]:
+def _finite_chunks(histo: HistogramProto, flat: NDArray[Any]) -> Iterator[NDArray[Any]]:
     """Yield the finite values piece by piece, each after adding it to the statistics in `histo`."""
+    dtype = np.float32 if flat.dtype == np.float32 else np.float64
     low, high = math.inf, -math.inf
     for start in range(0, flat.size, _CHUNK):
-        chunk = flat[start : start + _CHUNK].astype(np.float64, copy=False)
+        chunk = flat[start : start + _CHUNK].astype(dtype, copy=False)
         least, greatest = float(chunk.min()), float(chunk.max())
         if not (math.isfinite(least) and math.isfinite(greatest)):
             chunk = chunk[np.isfinite(chunk)]
@@ -140,26 +142,31 @@ def _finite_chunks(histo: HistogramProto, flat: NDArray[Any]) -> Iterator[NDArra
         low, high = min(low, least), max(high, greatest)
         histo.min, histo.max = low + 0.0, high + 0.0  # -0.0 becomes 0.0, whichever came first
         histo.num += chunk.size
-        histo.sum += chunk.sum()
-        for at in range(0, chunk.size, _DOT):
-            piece = chunk[at : at + _DOT]
-            histo.sum_squares += piece.dot(piece)
+        wide = chunk.astype(np.float64, copy=False)
+        histo.sum += np.einsum("i->", wide)  # twice as fast as `sum`
+        histo.sum_squares += _sum_of_squares(wide)
         yield chunk
+
+
+def _sum_of_squares(values: NDArray[np.float64]) -> float:
+    if values.size % _DOT:
+        return float(np.einsum("i,i->", values, values))
+    return float((values.reshape(-1, 1, _DOT) @ values.reshape(-1, _DOT, 1)).sum())
 
 
 def _count_on_grid(histo: HistogramProto, flat: NDArray[Any], max_buckets: int) -> None:
     """Read the data once: grids nest, so the counts so far can move to a wider grid when one is needed."""
-    grid, span, counts = None, None, np.zeros(0)
+    tally, span = None, None
     for chunk in _finite_chunks(histo, flat):
-        if grid is None or span != (histo.min, histo.max):
+        if tally is None or span != (histo.min, histo.max):
             span = (histo.min, histo.max)
-            wider = Grid.covering(*span, max_buckets)
-            counts = np.zeros(wider.size) if grid is None else wider.gather(grid, counts)
-            grid = wider
-        counts += grid.count(chunk)
-    if grid is not None:
-        histo.bucket_limit.extend(grid.limits().tolist())
-        histo.bucket.extend(counts.tolist())
+            grid = Grid.covering(*span, max_buckets)
+            tally = tally or Tally(grid)
+            tally.widen(grid)
+        tally.add(chunk)
+    if tally is not None:
+        histo.bucket_limit.extend(tally.grid.limits().tolist())
+        histo.bucket.extend(tally.counts().tolist())
 
 
 def _check_bins(tag: str, bins: object) -> str | int | NDArray[np.float64]:
@@ -182,7 +189,7 @@ def _count_in_bins(
     chunks = list(_finite_chunks(histo, flat))
     if not chunks:
         return
-    finite = np.concatenate(chunks)
+    finite = np.concatenate(chunks, dtype=np.float64)
     edges = bins if isinstance(bins, np.ndarray) else _equal_edges(finite, bins)
     if max_bins is not None:
         edges = np.append(edges[: -1 : math.ceil((len(edges) - 1) / max_bins)], edges[-1])

@@ -28,6 +28,7 @@ class KerasCallback:
     """
 
     model: Any
+    params: Mapping[str, Any] | None
 
     def __new__(cls, *args: Any, **options: Any) -> KerasCallback:
         declared: Any = cls
@@ -67,8 +68,9 @@ class KerasCallback:
         self._epoch_start = self._batches
 
     def on_train_batch_end(self, batch: int, logs: _Logs = None) -> None:
-        before, self._batches = self._batches, self._epoch_start + batch + 1
-        # With steps_per_execution, Keras reports only some batches.
+        # With steps_per_execution, Keras reports only some batches, and may count past the epoch's last.
+        done = min(batch + 1, (self.params or {}).get("steps") or batch + 1)
+        before, self._batches = self._batches, self._epoch_start + done
         if self._interval and self._batches // self._interval > before // self._interval:
             self._log(self._train, "batch_", logs or {}, self._batches)
 

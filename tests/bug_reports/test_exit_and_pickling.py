@@ -9,18 +9,6 @@ import pytest
 from sparksummary import StorageError, SummaryWriter, merge, read_scalars
 from tests.summaries.stored import points
 from tests.support.faults import Faults
-from tests.support.spark import SETTINGS
-
-SHORT_JOB = """
-import os, sys
-from pyspark.sql import SparkSession
-from sparksummary import SummaryWriter
-
-spark = SparkSession.builder.master("local[1]").config(map={settings!r}).getOrCreate()
-writer = SummaryWriter(sys.argv[1], merge_secs=None)
-spark.sparkContext.parallelize(range(3), 1).foreach(lambda step: writer.add_scalar("x", step, step))
-os._exit(0)
-"""
 
 
 def test_a_short_script_that_never_closes_its_writer_keeps_its_points(tmp_path):
@@ -31,21 +19,15 @@ def test_a_short_script_that_never_closes_its_writer_keeps_its_points(tmp_path):
 
 
 @pytest.mark.spark
-def test_a_short_task_is_stored_when_its_action_returns(spark, tmp_path):
+@pytest.mark.parametrize("reuse", [True, False], ids=["reused-worker", "worker-that-exits"])
+def test_a_short_task_is_stored_when_its_action_returns(request, spark, tmp_path, reuse):
     """https://github.com/allenai/allennlp/issues/3082"""
+    if not reuse:
+        request.getfixturevalue("without_worker_reuse")
     with SummaryWriter(tmp_path, flush_secs=3600) as writer:
         spark.sparkContext.parallelize(range(3), 1).foreach(lambda step: writer.add_scalar("x", step, step))
         merge(tmp_path)
         assert points(tmp_path) == [(0, 0), (1, 1), (2, 2)]
-
-
-@pytest.mark.spark
-def test_a_short_task_is_stored_also_if_workers_are_not_reused(tmp_path):
-    """https://github.com/allenai/allennlp/issues/3082"""
-    job = SHORT_JOB.format(settings={**SETTINGS, "spark.python.worker.reuse": "false"})
-    subprocess.run([sys.executable, "-c", job, tmp_path], check=True)
-    assert not merge(tmp_path).unsealed
-    assert points(tmp_path) == [(0, 0), (1, 1), (2, 2)]
 
 
 @pytest.mark.timeout(60)

@@ -74,13 +74,29 @@ def test_partitioning_does_not_change_a_default_histogram(partitions):
     assert exact_fields(add_up([add_up(parts[2:]), add_up(parts[:2])])) == whole
 
 
-def test_a_range_that_grows_through_a_long_array_is_counted_exactly():
-    values = np.random.default_rng(0).normal(size=300_000) * np.geomspace(1e-6, 1e3, 300_000)
-    histo = histogram("t", values).histo
+@seeded
+@given(st.lists(st.floats(allow_nan=False, allow_infinity=False, width=32), min_size=1, max_size=8))
+@example([-(2.0**-149), 2.0**127])
+@example([0.0, 2.0**-149])
+@example([2.0**24 + 2])
+def test_float32_values_are_counted_as_their_float64_equals(values):
+    for max_bins in (None, 2):
+        assert histogram("t", np.float32(values), None, max_bins) == histogram("t", values, None, max_bins)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("size", [16_385, 300_001])
+def test_a_range_that_grows_through_a_long_array_is_counted_exactly(dtype, size):
+    data = (np.random.default_rng(0).normal(size=size) * np.geomspace(1e-6, 1e3, size)).astype(dtype)
+    histo, values = histogram("t", data).histo, data.astype(np.float64)
     counts, _ = np.histogram(values, [-np.inf, *histo.bucket_limit])
     assert list(histo.bucket) == counts.tolist()
     assert (histo.min, histo.max, histo.num) == (values.min(), values.max(), len(values))
     assert (histo.sum, histo.sum_squares) == pytest.approx((values.sum(), values @ values))
+
+
+def test_a_long_array_can_fill_every_bucket():
+    assert list(histogram("t", np.arange(128).repeat(1000)).histo.bucket) == [1000] * 128
 
 
 @pytest.mark.parametrize("bins", ["tensorflow", "auto", "fd", "scott", "doane", 1, 10, [0, 1]], ids=str)

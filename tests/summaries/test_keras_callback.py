@@ -16,7 +16,7 @@ pytestmark = pytest.mark.compat
 
 class Callback:
     def __init__(self):
-        self._model = None
+        self._model = self.params = None
 
     def set_model(self, model):
         self._model = model
@@ -31,9 +31,10 @@ def keras(monkeypatch):
     monkeypatch.setitem(sys.modules, "keras", SimpleNamespace(callbacks=SimpleNamespace(Callback=Callback)))
 
 
-def fit(callback, epochs=range(2), batches=range(3), iterations=0, **more):
+def fit(callback, epochs=range(2), batches=range(3), iterations=0, steps=None, **more):
     optimizer = SimpleNamespace(iterations=TensorFlowTensor(iterations), learning_rate=TensorFlowTensor(0.5))
     callback.set_model(SimpleNamespace(optimizer=optimizer))
+    callback.params = {"steps": steps}
     callback.on_train_begin()
     for epoch in epochs:
         callback.on_epoch_begin(epoch)
@@ -61,6 +62,7 @@ def test_epochs_go_to_the_runs_and_tags_of_keras_own_callback(tmp_path):
         pytest.param("batch", {}, [1, 2, 3, 4, 5, 6], id="each"),
         pytest.param(2, {}, [2, 4, 6], id="across-epochs"),
         pytest.param(3, {"batches": [1, 3]}, [4, 6], id="two-steps-per-execution"),
+        pytest.param(1, {"batches": [1, 3], "steps": 3}, [2, 3, 5, 6], id="a-short-last-execution"),
         pytest.param(1, {"epochs": [5], "iterations": 15}, [16, 17, 18], id="resumed"),
     ],
 )
