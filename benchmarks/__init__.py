@@ -1,0 +1,1 @@
+"""Measure sparksummary beside its peers, in one run: `make bench`."""

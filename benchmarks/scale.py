@@ -1,0 +1,131 @@
+"""Memory and growth. Each measurement runs in a process of its own, which may open 256 files."""
+
+import json
+import re
+import resource
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+import numpy as np
+
+from benchmarks.measuring import Result, duration, require
+from benchmarks.tasks import staged_file
+from sparksummary import SummaryWriter, merge
+from sparksummary._proto.event_pb2 import Event
+from sparksummary.format.records import frame
+from sparksummary.format.scalars import Scalars
+from sparksummary.merging.headers import Context
+from sparksummary.writing.buffer import Piece
+
+LIMIT_MB = 512
+
+
+def _points(
+    logdir: str, tenths: int, partitions: int, tags: int, steps: int, apart: bool = False
+) -> tuple[int, int]:
+    """Return how many points were staged, and how many are to be published."""
+    steps = steps * tenths // 10
+    names, tag = (
+        [f"train/metric_{number}" for number in range(tags)],
+        np.tile(np.arange(tags, dtype=np.int32), steps),
+    )
+    step = np.repeat(np.arange(steps), tags)
+    for partition in range(partitions):
+        with staged_file(logdir, partition) as sink:
+            scalars = Scalars(names, tag, step + apart * partition * steps, np.ones(len(step)), step + 0.5)
+            sink.add_scalars(sink.ticket(Context()), scalars)
+    return partitions * len(step), len(step) * (partitions if apart else 1)
+
+
+def _images(logdir: str, tenths: int) -> tuple[int, int]:
+    random, steps = np.random.default_rng(0), 100 * tenths
+    for partition in range(2):
+        with staged_file(logdir, partition) as sink:
+            for step in range(steps):
+                event = Event(wall_time=1, step=step)
+                event.summary.value.add(tag=f"input/{partition}").image.encoded_image_string = random.bytes(
+                    1 << 20
+                )
+                sink.add(Piece(Context(), frame(event.SerializeToString()), 1))
+    return 2 * steps, 2 * steps
+
+
+def _one_step(logdir: str, tenths: int) -> tuple[int, int]:
+    ones = np.ones(500_000 * tenths)
+    scalars = Scalars(["rows"], np.zeros(len(ones), np.int32), np.zeros(len(ones), np.int64), ones, ones)
+    for partition in range(10):
+        with staged_file(logdir, partition) as sink:
+            sink.add_scalars(sink.ticket(Context()), scalars)
+    return 10 * len(ones), 1
+
+
+CASES: dict[str, Callable[[str, int], tuple[int, int]]] = {
+    "50M points, 10 replicas": lambda logdir, tenths: _points(logdir, tenths, 10, 20, 250_000),
+    "50M points, all published": lambda logdir, tenths: _points(logdir, tenths, 10, 20, 250_000, apart=True),
+    "50M points at one step": _one_step,
+    "10M points in 10,000 tags": lambda logdir, tenths: _points(logdir, 10, 10, 1000 * tenths, 100),
+    "10,000 files": lambda logdir, tenths: _points(logdir, 10, 1000 * tenths, 2, 50),
+    "2 GB of images": _images,
+}
+
+
+def run() -> Iterator[Result]:
+    for case, stage in CASES.items():
+        (small, _), (secs, peak) = (_measure_merge(case, stage, tenths) for tenths in (1, 10))
+        figure = f"{secs / small:.1f}× its time"
+        met = peak <= LIMIT_MB and secs <= 12 * small
+        ours, beside = f"{duration(secs)}, {peak:.0f} MB", f"a tenth of it, {duration(small)}"
+        yield Result(f"`merge`, {case}", ours, beside, figure, f"{LIMIT_MB} MB, 12×", met)
+    with tempfile.TemporaryDirectory() as logdir:
+        early, late = _in_own_process("write", logdir)
+    beside, figure = f"after 5M calls, {early:.0f} MB", f"{late / early:.2f}× the memory"
+    yield Result("a writer after 50M calls", f"{late:.0f} MB", beside, figure, "flat", late <= 1.1 * early)
+
+
+def _measure_merge(
+    case: str, stage: Callable[[str, int], tuple[int, int]], tenths: int
+) -> tuple[float, float]:
+    with tempfile.TemporaryDirectory() as logdir:
+        expected = stage(logdir, tenths)
+        secs, peak, *counts = _in_own_process("merge", logdir)
+    require(tuple(counts) == expected, case)
+    return secs, peak
+
+
+def _in_own_process(*arguments: str) -> list[float]:
+    figures: list[float] = json.loads(
+        subprocess.check_output([sys.executable, "-m", __spec__.name, *arguments])
+    )
+    return figures
+
+
+def _peak_mb() -> float:
+    """From /proc, because getrusage would count the parent's memory."""
+    found = re.search(r"VmHWM:\s*(\d+) kB", Path("/proc/self/status").read_text())
+    assert found
+    return int(found[1]) * 1024 / 1e6
+
+
+def _merge(logdir: str) -> list[float]:
+    began = time.perf_counter()
+    report = merge(logdir)
+    return [time.perf_counter() - began, _peak_mb(), report.kept, report.published]
+
+
+def _write(logdir: str) -> list[float]:
+    peaks = []
+    with SummaryWriter(logdir) as writer:
+        for steps in range(5_000_000), range(5_000_000, 50_000_000):
+            for step in steps:
+                writer.add_scalar("loss", 0.5, step)
+            peaks.append(_peak_mb())
+    return [peaks[0], _peak_mb()]
+
+
+if __name__ == "__main__":
+    resource.setrlimit(resource.RLIMIT_NOFILE, (256, 256))
+    print(json.dumps({"merge": _merge, "write": _write}[sys.argv[1]](sys.argv[2])))

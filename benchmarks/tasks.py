@@ -1,0 +1,32 @@
+"""Stage files as Spark tasks would, at sizes where running the tasks would take far longer than merging them."""
+
+import contextlib
+from collections.abc import Iterator
+
+from sparksummary.merging.headers import Launch, Task
+from sparksummary.storage.urls import resolve
+from sparksummary.writing.options import make_options
+from sparksummary.writing.outlets import StagedOutlet
+from sparksummary.writing.recipe import Recipe
+from sparksummary.writing.sink import Sink
+
+_OPTIONS = make_options(
+    flush_millis=None,
+    max_queue=None,
+    filename_suffix="",
+    reduce="mean",
+    merge_secs=None,
+    purge_step=None,
+    resumable=False,
+    on_error="raise",
+)
+
+
+@contextlib.contextmanager
+def staged_file(logdir: str, partition: int) -> Iterator[Sink]:
+    recipe = Recipe(resolve(logdir), _OPTIONS, Launch("benchmark", 0.0), "site")
+    header = recipe.header(Task("app", 0, partition, partition))
+    sink = Sink(StagedOutlet(recipe.location.open(), header), _OPTIONS)
+    yield sink
+    sink.note({"sealed": True})
+    sink.close()
