@@ -2,31 +2,46 @@
 
 import os
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
+from typing import Any
 
 from sparksummary.identity.workers import current_task
+from sparksummary.reading.reporting import warn_caller
+from sparksummary.storage import threads
 from sparksummary.storage.hadoop_conf import connect_session, spark_context
 
 PREFIX = "spark.sparksummary."
 
+_CONNECT_TIMEOUT_SECS = 20
+
 
 def read_settings(names: Iterable[str]) -> dict[str, str]:
     """Those that are set. RDD tasks can't see settings, so SPARKSUMMARY_<NAME> variables count too."""
-    lookup = _lookup()
-    found = {name: lookup(PREFIX + name) or os.environ.get(f"SPARKSUMMARY_{name.upper()}") for name in names}
+    found = {
+        name: value or os.environ.get(f"SPARKSUMMARY_{name.upper()}")
+        for name, value in _from_spark(list(names)).items()
+    }
     return {name: value for name, value in found.items() if value}
 
 
-def _lookup() -> Callable[[str], str | None]:
+def _from_spark(names: list[str]) -> dict[str, str | None]:
+    def read(conf: Any) -> dict[str, str | None]:
+        return {name: conf.get(PREFIX + name, None) for name in names}
+
     if (task := current_task()) is not None:
-        return lambda key: task.getLocalProperty(key)
-    context = spark_context()
-    session = connect_session()
-    if session is None and context is not None:
+        return {name: task.getLocalProperty(PREFIX + name) for name in names}
+    if (session := connect_session()) is not None:
+        try:  # on a thread, because PySpark keeps trying a dead server for ten minutes
+            return threads.start(lambda: read(session.conf)).result(_CONNECT_TIMEOUT_SECS)
+        except Exception as error:  # managed platforms may forbid reading settings
+            warn_caller(
+                f"the Spark Connect session did not give its {PREFIX}* settings ({type(error).__name__}), "
+                "so they don't apply. Pass them to the writer as arguments."
+            )
+    elif (context := spark_context()) is not None:
         session = getattr(sys.modules["pyspark.sql"].SparkSession, "_instantiatedSession", None)
-        if session is None:
-            return lambda key: context._conf.get(key, None)
-    return lambda key: session and session.conf.get(key, None)
+        return read(context._conf if session is None else session.conf)
+    return dict.fromkeys(names)
 
 
 def application_order() -> str | None:

@@ -5,10 +5,13 @@ callbacks run in time for the action to see their effects, and an error in one f
 """
 
 import contextlib
+import dis
+import itertools
 import os
 import sys
 import threading
 from collections.abc import Callable
+from types import CodeType, FrameType
 from typing import Any
 
 from sparksummary.identity.workers import current_task
@@ -25,7 +28,6 @@ class _Hook:
         self.lock = threading.RLock()
         self.works: bool | None = None
         self.forked = False
-        self.task: int | None = None
         self.callbacks: list[Callback] = []
 
 
@@ -37,23 +39,17 @@ def at_task_end(callback: Callback) -> bool:
     with _hook.lock:
         if in_child_of_task():
             return False
-        attempt = current_task().taskAttemptId()
-        worked = _hook.works
-        if worked is None:
+        if _hook.works is None:
             _hook.works = _install()
-        elif _hook.callbacks and _hook.task != attempt:  # an earlier task ended without a word
-            _hook.works = False
-            _run_quietly()
+            if not _hook.works:
+                warn_caller(
+                    "this PySpark version doesn't tell sparksummary when a task ends, so every call is "
+                    "stored at once, which is slow, and retries are told apart by their number of points. "
+                    "Upgrade sparksummary."
+                )
         if _hook.works:
-            _hook.task = attempt
             _hook.callbacks.append(callback)
-        elif worked is not False:
-            warn_caller(
-                "this PySpark version doesn't tell sparksummary when a task ends, so every call is stored at "
-                "once, which is slow, and retries are told apart by their number of points. "
-                "Upgrade sparksummary."
-            )
-        return bool(_hook.works)
+        return _hook.works
 
 
 def in_child_of_task() -> bool:
@@ -65,18 +61,38 @@ def in_child_of_task() -> bool:
 def _install() -> bool:
     contexts = sys.modules["pyspark.taskcontext"].TaskContext
     plain = getattr(getattr(contexts, "_setTaskContext", None), "__func__", None)
-    if plain is None:
+    worker = _worker_frame()
+    if plain is None or worker is None:
         return False
 
     def set_context(cls: type, context: object) -> None:
         if context is None:
             _run(clean=True)
+        else:
+            _run_quietly()  # any that are left belong to a task that failed
         plain(cls, context)
 
     contexts._setTaskContext = classmethod(set_context)
-    for name in ("pyspark.worker", "__main__"):
-        _watch_for_failure(vars(sys.modules[name]) if name in sys.modules else {})
+    _watch_for_failure(worker.f_globals)
     return True
+
+
+def _worker_frame() -> FrameType | None:
+    """The running function that is going to clear the TaskContext. Without one, the hook would never run."""
+    frame = sys._current_frames().get(threading.main_thread().ident or 0)
+    while frame and not _clears_context(frame.f_code):
+        frame = frame.f_back
+    return frame
+
+
+def _clears_context(code: CodeType) -> bool:
+    if "_setTaskContext" not in code.co_names:
+        return False
+    loads = (step for step in dis.get_instructions(code) if step.opname.startswith("LOAD_"))
+    return any(
+        method.opcode in dis.hasname and method.argval == "_setTaskContext" and "CONST" in argument.opname
+        for method, argument in itertools.pairwise(loads)
+    )
 
 
 def _watch_for_failure(worker: dict[str, Any]) -> None:
@@ -89,7 +105,7 @@ def _watch_for_failure(worker: dict[str, Any]) -> None:
             _run_quietly()
         return plain and plain(first, *args, **kwargs)
 
-    if plain and "TaskContext" in worker:
+    if plain:
         worker[name] = report
 
 

@@ -20,15 +20,21 @@ def current_task() -> Any:
     return contexts and contexts.get()
 
 
-def current_worker(app: str | None) -> Worker:
+def task_attempt(task: Any, app: str | None) -> Task:
     """`app` names the Spark application, if the driver has said."""
+    return Task(app or application_id(task) or "", task.stageId(), task.partitionId(), task.taskAttemptId())
+
+
+def current_worker(app: str | None, parent: Task | None = None) -> Worker:
+    """`parent` is the task that handed this process its work, and with whose retry it would be repeated."""
     task = current_task()
     if task is not None:  # first, because TorchDistributor leaves RANK behind in Spark's workers
-        return Task(
-            app or application_id(task) or "", task.stageId(), task.partitionId(), task.taskAttemptId()
-        )
+        return task_attempt(task, app)
     environ = os.environ
-    if environ.get("RANK", "").isdecimal() and ("WORLD_SIZE" in environ or "TORCHELASTIC_RUN_ID" in environ):
+    torchrun = "TORCHELASTIC_RUN_ID" in environ
+    if parent and not torchrun:
+        return parent
+    if environ.get("RANK", "").isdecimal() and (torchrun or "WORLD_SIZE" in environ):
         job = hashlib.sha256(ascii([environ.get(name) for name in _TORCHRUN_JOB]).encode()).hexdigest()[:16]
         restart = environ.get("TORCHELASTIC_RESTART_COUNT", "")
         return Rank(int(environ["RANK"]), job, int(restart) if restart.isdecimal() else 0)

@@ -11,12 +11,11 @@ import os
 import threading
 import weakref
 from collections.abc import Hashable
-from typing import Any
 
 from sparksummary.identity import receipts
 from sparksummary.identity.streams import current_call, task_batch
 from sparksummary.identity.task_end import at_task_end, in_child_of_task
-from sparksummary.identity.workers import current_task, current_worker
+from sparksummary.identity.workers import current_task, current_worker, task_attempt
 from sparksummary.merging.concerns import warn_about
 from sparksummary.merging.headers import Context, Task, Worker
 from sparksummary.merging.logdirs import LogdirMerger
@@ -34,7 +33,7 @@ class Shift:
 
     def __init__(self, recipe: Recipe, worker: Worker) -> None:
         self.worker = worker
-        self.pid = os.getpid()
+        self.place = _place()
         self.over = False
         self._recipe = recipe
         self._lock = threading.RLock()
@@ -106,7 +105,7 @@ class _Shifts:
         self._hooked = False
 
     def current(self, recipe: Recipe) -> Shift:
-        worker = current_worker(recipe.app)
+        worker = current_worker(recipe.app, recipe.parent)
         key = recipe.location.url, recipe.launch.id, recipe.site, recipe.options, recipe.batch, worker
         with self._lock:
             shift = self._shifts.get(key)
@@ -138,10 +137,12 @@ class Copy:
 
     def __reduce__(self) -> tuple[type[Copy], tuple[Recipe]]:
         # The site stays: a new one in each attempt at a task would hide that they are the same work.
-        if current_task() is not None:
-            return Copy, (self.recipe,)
-        batch = current_call().batch or self.recipe.batch
-        return Copy, (dataclasses.replace(self.recipe, app=None, channel=None, batch=batch),)
+        recipe = self.recipe
+        if (task := current_task()) is not None:
+            parent, batch = task_attempt(task, recipe.app), recipe.batch or task_batch(task)
+            return Copy, (dataclasses.replace(recipe, parent=parent, batch=batch),)
+        batch = current_call().batch or recipe.batch
+        return Copy, (dataclasses.replace(recipe, app=None, channel=None, batch=batch),)
 
     def here(self) -> Copy:
         return self
@@ -177,16 +178,16 @@ class Copy:
         return self.report
 
     def _current(self) -> Shift:
-        shift, task = self._shift, current_task()
-        if shift is None or shift.over or shift.pid != os.getpid() or not _works_as(shift.worker, task):
+        shift = self._shift
+        if shift is None or shift.over or shift.place != _place():
             shift = self._shift = _shifts.current(self.recipe)
         return shift
 
 
-def _works_as(worker: Worker, task: Any) -> bool:
-    if isinstance(worker, Task):
-        return task is not None and task.taskAttemptId() == worker.attempt
-    return task is None
+def _place() -> tuple[int, int | None]:
+    """While this stays the same, so does the worker."""
+    task = current_task()
+    return os.getpid(), task and task.taskAttemptId()
 
 
 def _after_fork() -> None:

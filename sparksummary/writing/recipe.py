@@ -9,7 +9,7 @@ from typing import Any
 from sparksummary.errors import StorageError
 from sparksummary.identity.settings import PREFIX, read_settings
 from sparksummary.identity.workers import application_id, is_local_mode
-from sparksummary.merging.headers import Header, Launch, StreamBatch, Worker, is_marker
+from sparksummary.merging.headers import Header, Launch, StreamBatch, Task, Worker, is_marker
 from sparksummary.storage.location import Location
 from sparksummary.writing.options import Options
 
@@ -25,6 +25,8 @@ class Recipe:
     app: str | None = None
     channel: int | None = None
     batch: StreamBatch | None = None
+    parent: Task | None = None
+    """The task that pickled the copy, for instance for a process that it started."""
 
     def header(self, worker: Worker) -> Header:
         options = self.options

@@ -17,7 +17,7 @@ HALF = ROWS // 2
 
 
 def test_a_speculated_task_counts_once_although_the_straggler_writes_after_the_merge(cluster, run, tmp_path):
-    merged, finished = tmp_path / "merged", tmp_path / "finished"
+    stalled, merged, finished = (tmp_path / name for name in ("stalled", "merged", "finished"))
 
     def job(spark):
         def count_rows(rows):
@@ -25,11 +25,13 @@ def test_a_speculated_task_counts_once_although_the_straggler_writes_after_the_m
                 count(writer)
             if doomed():
                 writer.flush()
+                stalled.touch()
                 wait_until(merged.exists, "the merge")
                 for _ in range(ROWS):
                     count(writer)
                 writer.flush()
                 finished.touch()
+            wait_until(stalled.exists, "the straggler")
             yield TaskContext.get().attemptNumber()
 
         with summing(run) as writer:
@@ -70,8 +72,12 @@ def test_rows_count_once_when_an_executor_dies_with_its_shuffle_files(cluster, r
                 kill_this_executor()
 
         with summing(run) as writer:
-            mapped = numbers(spark, ROWS, 2).barrier().mapPartitions(  # a barrier puts a task on each executor
-                lambda rows: [count(writer, (row, row), "mapped") for row in rows]
+            mapped = (
+                numbers(spark, ROWS, 2)
+                .barrier()
+                .mapPartitions(  # a barrier puts a task on each executor
+                    lambda rows: [count(writer, (row, row), "mapped") for row in rows]
+                )
             )
             mapped.partitionBy(4).foreachPartition(count_reduced)
         return writer.report.dropped

@@ -30,6 +30,13 @@ def sort_by(rdd):
     rdd.sortBy(operator.neg).collect()
 
 
+def lost_shuffle_files(rdd):
+    shuffled = rdd.keyBy(abs).partitionBy(2)
+    shuffled.count()
+    shuffled.cleanShuffleDependencies(blocking=True)
+    shuffled.count()
+
+
 def schema_inference(rdd):
     rdd.map(lambda row: (row,)).toDF(["id"]).collect()
 
@@ -41,6 +48,7 @@ def schema_inference(rdd):
         pytest.param(count_then_take, marks=pytest.mark.compat),
         take_then_count,
         sort_by,
+        lost_shuffle_files,
         schema_inference,
     ],
 )
@@ -116,7 +124,9 @@ def test_groups_count_once_however_adaptive_execution_packs_them(spark, run):
     with summing(run) as writer:
         for packs in "true", "false":
             spark.conf.set(setting, packs)
-            groups = table(spark).selectExpr("id % 8 as id").groupBy("id").applyInPandas(count_group, "id long")
+            groups = (
+                table(spark).selectExpr("id % 8 as id").groupBy("id").applyInPandas(count_group, "id long")
+            )
             layouts.add(len({row[0] for row in groups.selectExpr("spark_partition_id()").collect()}))
         spark.conf.unset(setting)
     assert len(layouts) == 2

@@ -136,10 +136,11 @@ def test_an_attempt_whose_input_was_cut_off_loses(spark, run, tmp_path):
 
 @pytest.mark.compat
 def test_a_second_attempt_at_a_stage_counts_once(spark, run, tmp_path):
-    """Its attempt numbers start again from 0, and the partition that had finished runs again."""
+    """Its attempt numbers start again from 0."""
 
     def count_rows(rows):
         counted_rows = [count(writer, (row % 2, row)) for row in rows]
+        writer.add_scalar("attempt number", TaskContext.get().attemptNumber(), 0)
         writer.flush()
         partition = TaskContext.get().partitionId()
         (tmp_path / f"finished-{partition}").touch()
@@ -150,7 +151,8 @@ def test_a_second_attempt_at_a_stage_counts_once(spark, run, tmp_path):
 
     with summing(run) as writer:
         numbers(spark).barrier().mapPartitions(count_rows).partitionBy(2).count()
-    assert (total(run), writer.report.dropped["attempt"]) == (ROWS, ROWS)
+    assert (total(run), curve(run, "attempt number")) == (ROWS, [(0, 0)])
+    assert writer.report.dropped["attempt"] > HALF
 
 
 def test_a_failed_attempt_counts_when_its_retry_reads_the_cache(session, run):
