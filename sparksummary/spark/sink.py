@@ -71,7 +71,8 @@ class _Writer:
             for batch in iterator:
                 if batch.num_rows:
                     stream.write_batch(_normalized(batch))
-        streaming = task_batch(current_task())
+        task = current_task()
+        streaming = task and task_batch(task)
         return _Rows(out.getvalue().to_pybytes(), streaming and streaming.query)
 
 
