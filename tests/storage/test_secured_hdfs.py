@@ -4,8 +4,10 @@ import contextlib
 import logging
 import os
 import pickle
+import runpy
 import uuid
 from concurrent.futures import ThreadPoolExecutor
+from unittest import mock
 
 import pytest
 
@@ -15,6 +17,7 @@ from sparksummary.storage import connecting
 from sparksummary.storage.clients.tokens import ambient_token
 from sparksummary.storage.urls import resolve
 from tests.support.loopback import wait_until
+from tests.support.spark import ROOT
 from tests.support.submit import Driver
 
 
@@ -125,3 +128,17 @@ def test_tasks_with_only_a_token_outlast_a_failover(cluster, driver, tmp_path):
         values, report = running.result()
     assert (values, report.ok) == ([10, 10], True)
     assert set(cluster.logins()[before:]) == {"KERBEROS", "TOKEN"}
+
+
+@pytest.mark.spark
+def test_the_training_job_runs_with_a_ticket_on_the_driver_and_a_token_in_tasks(cluster, driver):
+    def job(spark):
+        url = f"hdfs:///logs/{uuid.uuid4().hex}"
+        with mock.patch("sys.argv", ["train_digits.py", url, "--epochs=2", "--fail-first"]):
+            runpy.run_path(str(ROOT / "jobs" / "train_digits.py"), run_name="__main__")
+        return read_scalars(url, tags="train/loss").to_pydict()
+
+    curve = driver.call(job)
+    assert curve["step"] == list(range(30))
+    assert curve["value"][-1] < curve["value"][0] / 2
+    assert "TOKEN" in cluster.logins()

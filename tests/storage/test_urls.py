@@ -148,7 +148,8 @@ def test_a_volume_off_databricks_is_an_error_and_not_a_new_directory():
 def test_a_name_service_travels_with_its_addresses_and_nothing_else(site, tmp_path):
     write_hadoop_xml(tmp_path / "conf" / "ha.xml", {**HA, "fs.s3a.secret.key": "unrelated"})
     (tmp_path / "conf" / "hdfs-site.xml").write_text(
-        '<configuration xmlns:xi="http://www.w3.org/2001/XInclude"><xi:include href="ha.xml"/></configuration>'
+        '<configuration xmlns:xi="http://www.w3.org/2001/XInclude">'
+        '<xi:include href="ha.xml"/></configuration>'
     )
     assert resolve("hdfs://me@Prod/x", {"dfs.client.use.datanode.hostname": True}).options == {
         **{name: value for name, value in HA.items() if "rpc" in name or ".ha." in name},

@@ -1,5 +1,6 @@
 """Fixtures for real stores. A server starts when a test first asks for it, and is shared from then on."""
 
+import ctypes.util
 import dataclasses
 import importlib.util
 import uuid
@@ -59,6 +60,8 @@ def hdfs(tmp_path_factory):
 @pytest.fixture(scope="module")
 def secure_hdfs(tmp_path_factory):
     _require("hdfs_native", "hdfs")
+    if not ctypes.util.find_library("gssapi_krb5"):
+        unavailable("Kerberos tickets need the system's GSSAPI library (Debian: libgssapi-krb5-2)")
     cluster = SecureHdfs(tmp_path_factory.mktemp("secure-hdfs"))
     yield cluster
     cluster.close()
