@@ -31,14 +31,15 @@ class Liveness:
         staged = {f"{STAGING_DIR}/{entry.name}": entry for entry in files.staged}
         staged_controls = read_controls(run, list(staged))
         launches = _launches(controls) | _launches(staged_controls)
-        for above, names in self._above(run):
+        ancestors = list(self._above(run)) if launches else []
+        for above, names in ancestors:
             if any(marker_name(Launch(id, 0)) in names for id in launches):
                 return f"the writer of {above.location.url} has it open, or was killed"
 
         unknown = [entry.mtime for entry in files.events if not controls.get(entry.name)]
         recent = {name: entry.mtime for name, entry in staged.items() if now - entry.mtime < QUIET_SECS}
         from_tasks = _launches({name: staged_controls[name] for name in recent}) - _launches(controls)
-        for above, names in self._above(run):
+        for above, names in ancestors:
             if from_tasks:
                 from_tasks -= _launches(read_controls(above, list(filter(is_event_file, names))))
         if from_tasks:

@@ -1,5 +1,6 @@
 """Follow a logdir on any store with a local one that has a single event file for each run."""
 
+import contextlib
 import os
 import posixpath
 import time
@@ -39,8 +40,11 @@ class Mirror:
             run, _, name = path.rpartition("/")
             if is_event_file(name) and not name.endswith(".crc"):
                 runs.setdefault(run or ".", {})[path] = Copy(entry.size)
-        for run in self.runs.keys() - runs.keys():
+        for run in sorted(self.runs.keys() - runs.keys(), reverse=True):
             self.runs.pop(run).path.unlink()
+            if run != ".":
+                with contextlib.suppress(OSError):  # the Python loader drops a run only with its directory
+                    (self._directory / run).rmdir()
 
         for run, files in runs.items():
             if run in self.runs and any(self._downloads.is_stale(*file) for file in files.items()):

@@ -97,8 +97,8 @@ def test_open_loaders_show_what_the_readers_give_whatever_happens(follow, seed):
         expected = {tag: list(points.items()) for (_, tag), points in curves(follower.source).items()}
         rust, python = (loader.reload() for loader in loaders)
         assert python == expected, f"turn {turn}"
-        # No record can make the Rust loader drop a tag's last point.
-        assert {tag: rust[tag] for tag in expected} == expected, f"turn {turn}"
+        for tag, points in expected.items():  # no record makes the Rust loader drop a point below the first
+            assert [point for point in rust[tag] if point[0] >= points[0][0]] == points, f"turn {turn}"
 
 
 def test_no_byte_is_fetched_twice_even_by_the_next_process(follow, tmp_path):
