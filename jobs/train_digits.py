@@ -117,7 +117,6 @@ def main() -> None:
     spark = SparkSession.builder.appName("train_digits").getOrCreate()  # first: the writer reads its settings
     with SummaryWriter(arguments.logdir, reduce="mean", purge_step=0) as writer:
         accuracy = train(spark, writer, arguments.epochs, arguments.fail_first)
-    spark.stop()
 
     url = writer.get_logdir()
     viewer = "sparksummary board" if "://" in url else "tensorboard --logdir"

@@ -21,6 +21,7 @@ COMMANDS = {
     "aggregate": "Store the mean, std, min and max of runs as new runs.",
     "verify": "Check every checksum, and the order of steps.",
     "compact": "Rewrite a finished run as one clean file.",
+    "pack-env": "Pack sparksummary and what it needs, for spark.archives.",
 }
 """Each is `command` in the module of that name, with `_` for `-`."""
 
