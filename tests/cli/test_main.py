@@ -25,7 +25,10 @@ def test_every_command_has_help(name):
 
 
 def test_help_loads_no_heavy_module():
-    script = "import sys, sparksummary.cli.main as m; m.commands(['-h'], standalone_mode=False); print(*sys.modules)"
+    script = (
+        "import sys, sparksummary.cli.main as m; "
+        "m.commands(['-h'], standalone_mode=False); print(*sys.modules)"
+    )
     loaded = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout
     assert not {"pyarrow", "pyspark", "pandas", "rich", "fsspec", "sparksummary.cli.ls"} & set(loaded.split())
 
