@@ -36,7 +36,9 @@ def _points(
     step = np.repeat(np.arange(steps), tags)
     for partition in range(partitions):
         with staged_file(logdir, partition) as sink:
-            scalars = Scalars(names, tag, step + apart * partition * steps, np.ones(len(step)), step + 0.5)
+            scalars = Scalars(
+                names, tag, step + apart * partition * steps, np.ones(len(step)), step.astype(float)
+            )
             sink.add_scalars(sink.ticket(Context()), scalars)
     return partitions * len(step), len(step) * (partitions if apart else 1)
 

@@ -1,4 +1,4 @@
-"""Requests, bytes and time on MinIO and HDFS. Requests are counted on the wire, by a relay in front of each."""
+"""Requests, bytes and time on MinIO and HDFS. A relay in front of each counts the requests."""
 
 import collections
 import contextlib
@@ -74,7 +74,8 @@ def _measure(
         writer.close()
         secs = time.perf_counter() - began
     require(writer.report and writer.report.kept == TASKS * POINTS, f"the merge on {name}")
-    figure = f"{_requests(relay, 1)}; {driver.bytes_read / 1e6:.2f} MB read, {driver.bytes_written / 1e6:.2f} MB sent"
+    moved = f"{driver.bytes_read / 1e6:.2f} MB read, {driver.bytes_written / 1e6:.2f} MB sent"
+    figure = f"{_requests(relay, 1)}; {moved}"
     yield Result(f"{name}: merging and packing {TASKS} such tasks", duration(secs), "", figure)
 
 

@@ -1,4 +1,4 @@
-"""Stage files as Spark tasks would, at sizes where running the tasks would take far longer than merging them."""
+"""Stage files as Spark tasks would, at sizes where running them would take far longer than the merge."""
 
 import contextlib
 from collections.abc import Iterator

@@ -64,7 +64,8 @@ def _add_scalar() -> Iterator[Result]:
 
 
 def _add_scalar_series() -> Result:
-    steps, values, stored = np.arange(2_000_000), np.random.default_rng(0).normal(size=2_000_000), []
+    steps, values = np.arange(2_000_000), np.random.default_rng(0).normal(size=2_000_000)
+    stored: list[bytes] = []
 
     def ours(directory: Path) -> None:
         with SummaryWriter(directory) as writer:

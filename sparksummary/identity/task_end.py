@@ -14,7 +14,7 @@ from collections.abc import Callable
 from types import CodeType, FrameType
 from typing import Any
 
-from sparksummary.identity.workers import current_task
+from sparksummary.identity.workers import current_task, is_multiprocessing_child
 from sparksummary.reading.reporting import warn_caller
 
 Callback = Callable[[bool], None]
@@ -54,8 +54,7 @@ def at_task_end(callback: Callback) -> bool:
 
 def in_child_of_task() -> bool:
     """A forked child inherits the TaskContext, but never gets to the task's end."""
-    multiprocessing = sys.modules.get("multiprocessing")
-    return _hook.forked or (multiprocessing is not None and multiprocessing.parent_process() is not None)
+    return _hook.forked or is_multiprocessing_child()
 
 
 def _install() -> bool:

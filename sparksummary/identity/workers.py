@@ -7,6 +7,7 @@ import socket
 import sys
 from typing import Any
 
+from sparksummary.identity.streams import is_connect_worker
 from sparksummary.merging.headers import Process, Rank, Task, Worker
 
 _APPLICATION = re.compile(r"\b(app-\d{14}-\d+|application_\d+_\d+)\b")
@@ -38,7 +39,14 @@ def current_worker(app: str | None, parent: Task | None = None) -> Worker:
         job = hashlib.sha256(ascii([environ.get(name) for name in _TORCHRUN_JOB]).encode()).hexdigest()[:16]
         restart = environ.get("TORCHELASTIC_RESTART_COUNT", "")
         return Rank(int(environ["RANK"]), job, int(restart) if restart.isdecimal() else 0)
-    return Process(f"{socket.gethostname()}-{os.getpid()}")
+    if is_connect_worker():  # one source, although each restart of the query has a new process
+        return Process("foreachBatch")
+    return Process(f"{socket.gethostname()}-{os.getpid()}", is_multiprocessing_child())
+
+
+def is_multiprocessing_child() -> bool:
+    multiprocessing = sys.modules.get("multiprocessing")
+    return multiprocessing is not None and multiprocessing.parent_process() is not None
 
 
 def application_id(task: Any) -> str | None:

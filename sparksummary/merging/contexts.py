@@ -9,7 +9,7 @@ import numpy as np
 
 from sparksummary.merging.attempts import Cut
 from sparksummary.merging.columns import Ints, Rows
-from sparksummary.merging.headers import Context, Header, Launch, Task, source_of
+from sparksummary.merging.headers import Context, Header, Launch, Process, Task, source_of
 from sparksummary.merging.reductions import Policy
 from sparksummary.merging.scratch import Register
 from sparksummary.merging.sources import ORIGINAL, Source
@@ -123,6 +123,8 @@ class Contexts:
             computation: object = None
         elif task:
             computation = task.app, task.stage, context.key is not None and (header.site, task.attempt)
+        elif isinstance(worker, Process) and worker.pooled and context.key is None:
+            computation = None  # or the result would depend on which worker got which chunk
         else:
             computation = header.site, context.key is not None and worker
         return self._add(

@@ -52,7 +52,10 @@ class Rank:
 
 @dataclass(frozen=True)
 class Process:
+    """A `pooled` one is a worker of `multiprocessing`, which gets each chunk of work in a pickle of its own."""
+
     name: str
+    pooled: bool = False
 
 
 Worker = Task | Rank | Process

@@ -13,7 +13,7 @@ import weakref
 from collections.abc import Hashable
 
 from sparksummary.identity import receipts
-from sparksummary.identity.streams import current_call, task_batch
+from sparksummary.identity.streams import at_batch_end, current_call, task_batch
 from sparksummary.identity.task_end import at_task_end, in_child_of_task
 from sparksummary.identity.workers import current_task, current_worker, task_attempt
 from sparksummary.merging.concerns import warn_about
@@ -39,7 +39,7 @@ class Shift:
         self._lock = threading.RLock()
         self._sinks: dict[str, tuple[Sink, StagedOutlet]] = {}
         task = current_task()
-        self.batch = recipe.batch or (task and task_batch(task))
+        self.batch = (task and task_batch(task)) or recipe.batch  # a UDF is pickled once, for all batches
         self.ends_with_task = task is not None and at_task_end(self._end)
         self._writes_through = task is not None and not self.ends_with_task and not in_child_of_task()
 
@@ -139,7 +139,7 @@ class Copy:
         # The site stays: a new one in each attempt at a task would hide that they are the same work.
         recipe = self.recipe
         if (task := current_task()) is not None:
-            parent, batch = task_attempt(task, recipe.app), recipe.batch or task_batch(task)
+            parent, batch = task_attempt(task, recipe.app), task_batch(task) or recipe.batch
             return Copy, (dataclasses.replace(recipe, parent=parent, batch=batch),)
         batch = current_call().batch or recipe.batch
         return Copy, (dataclasses.replace(recipe, app=None, channel=None, batch=batch),)
@@ -152,6 +152,7 @@ class Copy:
         batch, steady = (shift.batch, True) if isinstance(shift.worker, Task) else current_call()
         if batch := batch or shift.batch:
             context = dataclasses.replace(context, stream=batch)
+            at_batch_end(shift.flush)
         return Lane(shift.sink(child), context, steady and not shift.sink(child).writes_through)
 
     def flush(self) -> None:

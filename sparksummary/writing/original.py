@@ -14,7 +14,7 @@ from collections.abc import Iterator
 
 from sparksummary.identity.receipts import Inbox, open_channel
 from sparksummary.identity.settings import application_order
-from sparksummary.identity.streams import current_call
+from sparksummary.identity.streams import at_batch_end, current_call, watch_batches
 from sparksummary.merging.concerns import warn_about
 from sparksummary.merging.headers import Context, Launch, marker_name
 from sparksummary.merging.report import MergeReport, add_reports
@@ -36,25 +36,18 @@ _last_created = 0.0
 
 class Original:
     def __init__(self, location: Location, options: Options) -> None:
-        global _last_created
-        _last_created = max(
-            time.time(), _last_created + 1e-6
-        )  # launches keep their order if the clock doesn't
-        launch = Launch(new_id(), _last_created, options.purge_step)
-        self.recipe = Recipe(location, options, launch, site="original", landmarks=(marker_name(launch),))
         self.report: MergeReport | None = None
         self._pid = os.getpid()
         self._born = time.monotonic()
         self._lock = threading.RLock()  # for opening and closing
         self._merging = threading.RLock()
-        self._root = OwnRun(self.recipe, "")
-        self._runs = {"": self._root}
-        self._inbox = Inbox(launch.id, self._finish_at_exit)
+        self._begin_launch(location, options, options.purge_step)
         self._open = False
         self._marked = False
         self._alarm: Alarm | None = None
         self._merge_failed = False
         self._forked: Copy | None = None
+        watch_batches()
         self.reopen()
         if options.purge_step is not None:
             self.settle()  # before any new point, so that an open TensorBoard never shows both
@@ -91,7 +84,9 @@ class Original:
                     f"the writer of {url} is closed, so nothing was logged. Call reopen() first."
                 )
             self.reopen()
-            return Lane(self._run(child).sink(stages=context != _DIRECT), context, steady)
+            sink = self._run(child).sink(stages=context != _DIRECT)
+            at_batch_end(sink.flush)
+            return Lane(sink, context, steady)
 
     def flush(self) -> None:
         with contextlib.ExitStack() as stack:
@@ -107,13 +102,7 @@ class Original:
             if self._marked:
                 self.close()  # an earlier call failed
             with self._guard("start a file"):
-                self._root.store.prepare()
-                self._root.outlet.send(b"")
-                first = min(self._root.outlet.appender.sizes)
-                self.recipe = dataclasses.replace(
-                    self.recipe, landmarks=(first, marker_name(self.recipe.launch))
-                )
-                self._root.store.create(marker_name(self.recipe.launch), b"")
+                self._start_file()
             self._open = self._marked = True
             self._finish_at_exit()
             self._set_alarm()
@@ -148,6 +137,28 @@ class Original:
             for run in self._runs.values():
                 run.forget()
         warn_about(report, self.recipe.location.url)
+
+    def _begin_launch(self, location: Location, options: Options, purge_step: int | None) -> None:
+        global _last_created
+        _last_created = max(time.time(), _last_created + 1e-6)  # in order, even if the clock steps back
+        launch = Launch(new_id(), _last_created, purge_step)
+        self.recipe = Recipe(location, options, launch, site="original", landmarks=(marker_name(launch),))
+        self._root = OwnRun(self.recipe, "")
+        self._runs = {"": self._root}
+        self._inbox = Inbox(launch.id, self._finish_at_exit)
+
+    def _start_file(self) -> None:
+        store, files = self._root.store, self._root.outlet.appender.sizes
+        store.prepare()
+        if files and store.stat(min(files)) is None:
+            # The run was compacted, and that file would outrank anything more from the old launch.
+            self._begin_launch(self.recipe.location, self.recipe.options, None)
+        self._root.outlet.send(b"")
+        marker = marker_name(self.recipe.launch)
+        self.recipe = dataclasses.replace(
+            self.recipe, landmarks=(min(self._root.outlet.appender.sizes), marker)
+        )
+        store.create(marker, b"")
 
     def _run(self, child: str) -> OwnRun:
         if child not in self._runs:

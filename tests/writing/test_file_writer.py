@@ -98,6 +98,15 @@ def test_a_closed_writer_refuses_events_until_it_is_reopened(tmp_path):
     assert (curve(tmp_path), len(list(tmp_path.iterdir()))) == ({0: 1, 1: 2}, 2)
 
 
+def test_a_writer_that_is_reopened_after_a_compaction_loses_nothing(tmp_path):
+    with FileWriter(tmp_path) as writer:
+        writer.add_summary(scalar(1), 0)
+    subprocess.run([sys.executable, "-m", "sparksummary.cli", "compact", tmp_path], check=True)
+    writer.reopen()
+    writer.add_summary(scalar(2), 1).close()
+    assert curve(tmp_path) == {0: 1, 1: 2}
+
+
 def test_closing_a_copy_or_a_view_flushes_and_ends_nothing(tmp_path):
     with SummaryWriter(tmp_path, reduce="sum") as writer:
         for other in (
