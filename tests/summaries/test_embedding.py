@@ -5,10 +5,11 @@ import pandas as pd
 import pytest
 from google.protobuf import text_format
 from PIL import Image
-from tensorboard.plugins.projector import ProjectorConfig
 
 from sparksummary.summaries.embedding import embedding, embedding_of, projector_config
 from sparksummary.summaries.text import text
+
+ProjectorConfig = pytest.importorskip("tensorboard.plugins.projector").ProjectorConfig
 
 
 def test_vectors_keep_every_float32_digit():

@@ -10,7 +10,7 @@ import pytest
 
 from sparksummary import StorageError, summary
 from sparksummary._proto.event_pb2 import Event
-from sparksummary._proto.graph_pb2 import GraphDef, NodeDef
+from sparksummary._proto.graph_pb2 import AttrValue, GraphDef, NodeDef
 from sparksummary._proto.summary_pb2 import Summary
 from sparksummary.writing.database import Database
 from tests.summary.every_op import DESCRIPTION, write_every_op
@@ -93,14 +93,14 @@ def test_a_second_kind_under_a_tag_is_refused(db):
 def test_a_graph_is_split_into_nodes_and_inputs_and_replaces_the_last(db):
     summary.graph(GraphDef(node=[{"name": "old"}, {"name": "older", "input": ["old"]}]))
     nodes = [
-        NodeDef(name="a", op="Const", device="cpu", attr={"n": {"i": 1}}),
+        NodeDef(name="a", op="Const", device="cpu", attr={"n": AttrValue(i=1)}),
         NodeDef(name="b", op="Add", input=["a:1", "^a"]),
         NodeDef(name="b", op="Neg", input=["nowhere"]),
     ]
     summary.graph(GraphDef(node=nodes, version=3))
     assert query(db, "SELECT graph_def FROM Graphs") == [(GraphDef(version=3).SerializeToString(),)]
     assert query(db, "SELECT node_name, op, device, node_def FROM Nodes ORDER BY node_id") == [
-        ("a", "Const", "cpu", NodeDef(attr={"n": {"i": 1}}).SerializeToString()),
+        ("a", "Const", "cpu", NodeDef(attr={"n": AttrValue(i=1)}).SerializeToString()),
         ("b", "Add", "", b""),
         (None, "Neg", "", NodeDef(name="b", input=["nowhere"]).SerializeToString()),
     ]
