@@ -52,7 +52,7 @@ class Rank:
 
 @dataclass(frozen=True)
 class Process:
-    """A `pooled` one is a worker of `multiprocessing`, which gets each chunk of work in a pickle of its own."""
+    """A `pooled` one is a worker of `multiprocessing`, which gets a new pickle with each chunk of work."""
 
     name: str
     pooled: bool = False
