@@ -62,11 +62,7 @@ def test_a_browser_shows_a_running_job(logdir, spark, browser, tmp_path):
         writer.add_scalar_series("loss", [3.125 + partition] * 10, range(10, 20))
 
     def shows(value):
-        def reloaded():
-            browser.open(f"{board.url}/#timeseries", wait_for="loss")
-            return poll(browser.text, lambda text: value in text.splitlines(), timeout=10).splitlines()
-
-        assert {"job", "loss", value} <= set(poll(reloaded, lambda lines: value in lines))
+        assert {"job", "loss", value} <= set(poll(lambda: browser.text().splitlines(), lambda x: value in x))
 
     with Board(logdir.url, env=logdir.env) as board, concurrent.futures.ThreadPoolExecutor() as pool:
         with writer:
@@ -75,6 +71,7 @@ def test_a_browser_shows_a_running_job(logdir, spark, browser, tmp_path):
                 board.expect(
                     lambda board: board.scalars("job", "loss"), [(step, 12.75) for step in range(10)]
                 )
+                browser.open(f"{board.url}/#timeseries")
                 shows("12.75")
                 assert not job.done()
             finally:
@@ -82,7 +79,9 @@ def test_a_browser_shows_a_running_job(logdir, spark, browser, tmp_path):
                 job.result()
         whole = [(step, 12.75 if step < 10 else 3.625) for step in range(20)]
         board.expect(lambda board: board.scalars("job", "loss"), whole)
+        browser.run('shown.find(element => element.matches(".reload-button")).click()')
         shows("3.625")
+        browser.open("about:blank")
         assert board.end(signal.SIGTERM) == 0
 
 
