@@ -8,7 +8,7 @@ import importlib.util
 import json
 import os
 import platform
-import shlex
+import re
 import sys
 import tarfile
 from collections.abc import Iterable, Iterator
@@ -61,8 +61,9 @@ def command(archive: Path, packages: tuple[str, ...], force: bool) -> None:
         f"{', '.join(extras) or 'none'}) for Python {sys.version_info.major}.{sys.version_info.minor} on "
         f"{platform.system()} {platform.machine()}. Give spark-submit these flags:"
     )
-    shipped = shlex.quote(f"spark.archives={archive}#environment")
-    terminal.say(f"--conf {shipped} --conf spark.executorEnv.PYTHONPATH=environment")
+    # Spark reads this as a URI, and a shell as one word.
+    uri = str(archive) if re.fullmatch(r"[\w./-]+", str(archive), re.ASCII) else archive.absolute().as_uri()
+    terminal.say(f"--conf spark.archives={uri}#environment --conf spark.executorEnv.PYTHONPATH=environment")
 
 
 def _parse(text: str) -> Requirement:

@@ -2,7 +2,6 @@
 
 import contextlib
 import io
-import shlex
 import sys
 
 import pytest
@@ -91,7 +90,7 @@ def test_the_same_curves_on_hdfs_from_executors_that_have_only_a_packed_environm
         cwd=tmp_path,
         properties=ROOT / "conf" / "hdfs.properties",
         conf={**standalone.conf, "spark.pyspark.python": bare, "spark.pyspark.driver.python": sys.executable},
-        options=shlex.split(packed.flags),
+        options=packed.flags.split(),
         env={"HDFS_URL": hdfs.url, "PYTHONPATH": None},
     ).stdout
     assert RETRIED in output

@@ -15,10 +15,6 @@ def log_and_close(writer, steps):
         log_steps(writer, steps)
 
 
-def count_key(writer, key):
-    log_and_close(writer.for_key(key), [0])
-
-
 if __name__ == "__main__":
     first, end, value = map(int, sys.argv[2:])
     log_steps(pickle.loads(Path(sys.argv[1]).read_bytes()), range(first, end), value)  # and never closes it

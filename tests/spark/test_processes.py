@@ -11,7 +11,7 @@ import pytest
 
 from sparksummary import read_scalars
 from tests.spark.counting import count, curve, doomed, fail, numbers, summing, total
-from tests.spark.replicas import count_key, log_and_close, log_steps
+from tests.spark.replicas import log_and_close, log_steps
 
 pytestmark = [
     pytest.mark.compat,
@@ -52,7 +52,7 @@ def test_threads_lose_no_point_of_an_original_or_of_a_copy(run):
 @pytest.mark.parametrize("method", ["fork", "spawn"])
 def test_pool_workers_all_count(run, method):
     with summing(run) as writer, multiprocessing.get_context(method).Pool(2) as pool:
-        pool.map(functools.partial(count_key, writer), range(20), chunksize=3)
+        pool.map(functools.partial(log_and_close, writer), [[0]] * 20, chunksize=3)
     assert total(run) == 20
 
 
