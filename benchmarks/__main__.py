@@ -23,6 +23,7 @@ def main() -> int:
     os.environ.update(
         AWS_EC2_METADATA_DISABLED="true", SPARK_LOCAL_IP="127.0.0.1", PYSPARK_PYTHON=sys.executable
     )
+    os.environ["OPENBLAS_NUM_THREADS"] = "1"  # or tensorboardX leaves threads spinning for the next to pay
 
     versions = ", ".join(f"{name} {version(name)}" for name in PEERS)
     print(f"{os.cpu_count()} cores, {platform.machine()}, Python {platform.python_version()}, {versions}\n")

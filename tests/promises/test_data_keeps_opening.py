@@ -1,7 +1,7 @@
 """format_1/ is a run as the first release stored it. It is never regenerated or edited.
 
-It has an original's file, merged files with a rewind, sub-runs of `each` and a pack, which between them hold every
-kind of source and context. A second launch, with purge_step=9, has staged segments that were never merged.
+It has an original's file, merged files with a rewind, sub-runs of `each` and a pack, with every kind of
+source and context. A second launch, with purge_step=9, has staged segments that were never merged.
 """
 
 import shutil
