@@ -56,7 +56,7 @@ class Scanner:
     def feed(self, data: bytes) -> Scan:
         """Take the bytes after those already fed, or those from `offset` on after a `pause`."""
         if self._decoder is None:
-            self._decoder = EventDecoder(self.path, self.offset, self._index.metadata)
+            self._decoder = self._index.take_decoder(self.path, self.offset)
         return self._scan(self._decoder, self._decoder.feed(data))
 
     def pause(self) -> Scan:
@@ -66,6 +66,7 @@ class Scanner:
         if self.packed and (self.offset < self._segment_end or (decoder and decoder.pending)):
             missing = max(self._segment_end - self.offset, decoder.pending if decoder else 0)
             self._report(Damage(self.path, self.offset, missing, "the pack is cut short"))
+        self._index.spare_decoder = decoder or self._index.spare_decoder
         return scan
 
     def _scan(self, decoder: EventDecoder, batch: Batch) -> Scan:

@@ -12,7 +12,7 @@ from sparksummary.format.scalars import Scalars, encode_scalars
 from sparksummary.merging.columns import CONTRIBUTION, Ints, Mask, Rows, join, opens, pick
 from sparksummary.merging.scratch import Blobs
 from sparksummary.merging.sources import ORIGINAL, Source
-from sparksummary.reading.decoding import Batch, tag_of
+from sparksummary.reading.decoding import Batch, EventDecoder, tag_of
 from sparksummary.reading.restarts import is_start
 from sparksummary.summaries.kinds import kind_of
 
@@ -37,6 +37,7 @@ class SeriesIndex:
         self.items: list[Series] = []
         self.blobs = Blobs()
         self.metadata: dict[str, SummaryMetadata] = {}
+        self.spare_decoder: EventDecoder | None = None
         self._numbers: dict[Series, int] = {}
         self._sub_runs: dict[str, int] = {}
         self._facts = np.empty(0, _FACTS)
@@ -87,6 +88,12 @@ class SeriesIndex:
             self._sub_runs.setdefault(sub_run, len(self._sub_runs)),
         )
         return parent, run, kind == SCALAR, kind in EVENT_KINDS, len(tag)
+
+    def take_decoder(self, path: str, offset: int) -> EventDecoder:
+        """The spare one if there is one, since it has learnt the shapes of this run's records."""
+        decoder, self.spare_decoder = self.spare_decoder or EventDecoder(path, metadata=self.metadata), None
+        decoder.next_file(path, offset)
+        return decoder
 
     def rows_of(self, batch: Batch, metadata: Mapping[str, SummaryMetadata], sub_run: str = "") -> Rows:
         """One contribution per value, with no context yet. Tensors that lack metadata get their tag's."""

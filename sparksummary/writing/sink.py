@@ -14,6 +14,7 @@ from sparksummary.errors import StorageError
 from sparksummary.format.scalars import Scalars
 from sparksummary.merging.headers import Context, Control, control_record
 from sparksummary.reading.reporting import warn_caller
+from sparksummary.storage import threads
 from sparksummary.storage.store import Bytes
 from sparksummary.writing.buffer import ROW, SLICE_ROWS, Buffer, Piece, Ticket
 from sparksummary.writing.options import Options
@@ -92,6 +93,8 @@ class Sink:
     def add_scalars(self, ticket: Ticket, scalars: Scalars) -> None:
         self.claim((tag, "scalar") for tag in scalars.tags)
         for start in range(0, len(scalars), SLICE_ROWS):
+            if start and self._is_full() and not self._failing:
+                threads.start(self._try_to_drain)  # store one slice while the next is encoded
             self.add(self.buffer.encode(scalars.select(slice(start, start + SLICE_ROWS)), ticket.context))
 
     def add(self, piece: Piece) -> None:
@@ -149,13 +152,16 @@ class Sink:
     def _capacity(self) -> int:
         return APPENDED_BYTES if self.outlet.store.appendable else UPLOADED_BYTES
 
+    def _is_full(self) -> bool:
+        return len(self.buffer.rows) + self.buffer.piece_bytes + len(self._unsent) >= self._capacity()
+
     def _queue_limit(self) -> int | None:
         """Where each flush is a new file, or flushes are failing, `max_queue` triggers none."""
         return self._options.max_queue if self.outlet.store.appendable and not self._failing else None
 
     def _make_room(self, points: int) -> bool:
         self._warn()
-        if len(self.buffer.rows) + self.buffer.piece_bytes + len(self._unsent) < self._capacity():
+        if not self._is_full():
             return True
         if self._options.raises or not self._failing:  # otherwise the timer keeps trying, and the job goes on
             try:
