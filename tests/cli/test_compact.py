@@ -222,6 +222,15 @@ def test_a_later_launch_goes_on_from_a_compacted_run(tmp_path):
     assert run.curve() == {0: 1, 1: 5, 2: 1}
 
 
+def test_a_closed_writer_can_log_again_after_a_compaction(tmp_path):
+    writer = SummaryWriter(tmp_path)
+    for step in (0, 1):
+        writer.add_scalar("x", 1, step)
+        writer.close()
+        call("compact", tmp_path)
+    assert curve(tmp_path) == {0: 1, 1: 1}
+
+
 def test_the_method_of_the_last_merge_is_kept_unless_another_is_given(tmp_path):
     for name in ("kept", "given"):
         run = Run(tmp_path / name)
