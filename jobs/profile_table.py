@@ -37,6 +37,7 @@ class Layout:
     """`above` holds the rows down to the header, which is the last of them."""
 
     separator: str
+    line_end: str
     above: list[list[str]]
 
 
@@ -46,27 +47,29 @@ def read_table(
     files = sorted(spark.read.text(path).inputFiles())
     if any(file.endswith(".parquet") for file in files):
         return spark.read.parquet(path)
-    head = [bytes(row[0]) for row in spark.read.text(path).selectExpr("binary(value)").head(HEAD_LINES)]
-    if head and head[0].startswith(b"PAR1"):
+    lines = spark.read.text(path, lineSep="\n").selectExpr("binary(value)")
+    head = b"\n".join(row[0] for row in lines.head(HEAD_LINES))
+    if head.startswith(b"PAR1"):
         return spark.read.parquet(path)
     layout = find_layout(head, by)
     return with_types(read_cells(spark, path, layout), layout.above[-1], decimal, text)
 
 
-def find_layout(head: list[bytes], by: str) -> Layout:
+def find_layout(head: bytes, by: str) -> Layout:
     """The header is the fullest row that names the column `by`, under whichever separator makes it so."""
     try:
-        lines = [line.decode().lstrip("\ufeff") + "\n" for line in head]
+        lines = [line.decode().lstrip("\ufeff") + "\n" for line in head.splitlines()[:HEAD_LINES]]
     except UnicodeDecodeError as error:
         raise ValueError(f"it is not UTF-8 text: {error.object[:60]!r}. Save it as CSV UTF-8.") from None
     if not "".join(lines).strip():
         raise ValueError("it is empty.")
+    line_end = "\r" if b"\r" in head.strip() and b"\n" not in head else "\n"  # a CR before it is trimmed
     layouts = []
     for separator in ",;\t|":
         reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
         rows = [[cell.strip() for cell in row] for row in reader]
         layouts += [
-            Layout(separator, rows[: at + 1])
+            Layout(separator, line_end, rows[: at + 1])
             for at, row in enumerate(rows)
             if by.lower() in map(str.lower, row)
         ]
@@ -84,6 +87,7 @@ def read_cells(spark: SparkSession, path: str, layout: Layout) -> DataFrame:
         path,
         ", ".join(f"{name} string" for name in [*names, "ragged"]),
         sep=layout.separator,
+        lineSep=layout.line_end,
         escape='"',
         multiLine=True,
         ignoreLeadingWhiteSpace=True,

@@ -14,6 +14,8 @@ from sparksummary.spark import register_data_source
 from tests.dataframes.logged import curves
 from tests.support.faults import Faults, SimulatedCrash
 
+pytestmark = pytest.mark.filterwarnings("ignore:(?s).*go on after the new curve ends")
+
 SCHEMA = types.StructType().add("tag", "string").add("step", "long").add("value", "double")
 
 

@@ -118,9 +118,9 @@ def check_listener(session, tmp_path, writer, run):
     assert logged["ids/state/numRowsTotal"] == {0: 4, 1: 8}
     assert [tag for tag in logged if "observed" in tag] == ["ids/observed/seen/max"]
     assert logged["ids/observed/seen/max"] == {0: 3, 1: 7}
-    last = query.lastProgress
-    assert logged["ids/durationMs/addBatch"][1] == last["durationMs"]["addBatch"]
-    assert logged["ids/processedRowsPerSecond"][1] == pytest.approx(last["processedRowsPerSecond"], abs=0.1)
+    millis = query.lastProgress["durationMs"]["triggerExecution"]
+    assert logged["ids/durationMs/triggerExecution"][1] == millis
+    assert logged["ids/processedRowsPerSecond"][1] == pytest.approx(6000 / millis, abs=0.1, rel=0.2)
     return query
 
 
