@@ -137,8 +137,8 @@ def with_types(cells: DataFrame, header: list[str], decimal: str | None, text: C
                 cell = cell.cast("boolean")
             elif fact.numeric >= 0.5 and not DATE.fullmatch(fact.odd):
                 raise ValueError(
-                    f"column {name!r} looks numeric but holds {fact.odd!r}. Correct the file, pass --decimal , "
-                    f"for 1.234,5 or --decimal . for 1,234.5, or pass --text {shlex.quote(name)}."
+                    f"column {name!r} looks numeric but holds {fact.odd!r}. Correct the file, or pass "
+                    f"'--decimal ,' for 1.234,5, '--decimal .' for 1,234.5, or --text {shlex.quote(name)}."
                 )
         columns.append(cell.alias(name))
     return cells.select(*columns)
@@ -237,9 +237,8 @@ def main() -> None:
         sys.exit(f"Cannot profile {arguments.table}: {error}")
     finally:
         spark.stop()
-    print(
-        f"View the run with: {'sparksummary board' if '://' in url else 'tensorboard --logdir'} {shlex.quote(url)}"
-    )
+    viewer = "sparksummary board" if "://" in url else "tensorboard --logdir"
+    print(f"View the run with: {viewer} {shlex.quote(url)}")
 
 
 if __name__ == "__main__":

@@ -54,8 +54,10 @@ class EventSource(datasource.DataSource):
         return _Reader(
             self._location(_READ_OPTIONS),
             schema.names,
-            *map(self._names, ("run", "tag")),
-            *map(self._flag, ("raw", "strict")),
+            runs=self._names("run"),
+            tags=self._names("tag"),
+            raw=self._flag("raw"),
+            strict=self._flag("strict"),
         )
 
     def writer(self, schema: types.StructType, overwrite: bool) -> sink.BatchWriter:

@@ -73,7 +73,7 @@ class _Writer:
                     stream.write_batch(_normalized(batch))
         task = current_task()
         streaming = task and task_batch(task)
-        return _Rows(out.getvalue().to_pybytes(), streaming and streaming.query)
+        return _Rows(out.getvalue().to_pybytes(), streaming.query if streaming else None)
 
 
 class BatchWriter(_Writer, datasource.DataSourceArrowWriter):
@@ -135,7 +135,7 @@ def _by_run(messages: Iterable[_Rows]) -> list[tuple[str, Scalars]]:
         at = repeats[0]
         raise ValueError(
             f"several rows have run {runs[run[at]] or '.'!r}, tag {points.tags[points.tag[at]]!r} and step "
-            f"{points.step[at]}, and a curve has one point for each step. Nothing was written. Aggregate first."
+            f"{points.step[at]}, and a curve has one point per step. Nothing was written. Aggregate first."
         )
     bounds = run.searchsorted(range(len(runs) + 1))
     return [(path, points.select(slice(*bounds[at : at + 2]))) for at, path in enumerate(runs)]

@@ -23,13 +23,14 @@ def _uncache(request):
     ("content", "decimal"),
     [
         pytest.param(
-            '\ufeffSales report;;\r\nday;all\r\n\r\nday ;city;price;member;\r\n2024-03-01;"Köln; ""Altstadt""";'
-            '1.234,5;TRUE;\r\n;;;;\n  \n2024-03-02;"a\nb";n/a;false;""\r\n\r\n',
+            "\ufeffSales report;;\r\nday;all\r\n\r\nday ;city;price;member;\r\n"
+            '2024-03-01;"Köln; ""Altstadt""";1.234,5;TRUE;\r\n;;;;\n  \n2024-03-02;"a\nb";n/a;false;""\r\n\r\n',
             ",",
             id="bom-titles-semicolons-blanks-mixed-line-ends",
         ),
         pytest.param(
-            'day\tcity\tprice\tmember\r2024-03-01\t"Köln; ""Altstadt"""\t1.2345e3\ttrue\r2024-03-02\ta b\t\tfalse',
+            'day\tcity\tprice\tmember\r2024-03-01\t"Köln; ""Altstadt"""\t1.2345e3\ttrue\r'
+            "2024-03-02\ta b\t\tfalse",
             None,
             id="tabs-and-cr",
         ),
