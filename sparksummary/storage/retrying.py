@@ -14,7 +14,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 from sparksummary.errors import StorageError
-from sparksummary.storage import connecting, secrets, threads
+from sparksummary.storage import connecting, last_calls, secrets, threads
 from sparksummary.storage.clients.base import Client, Failure, classify_builtin
 
 if TYPE_CHECKING:
@@ -76,6 +76,7 @@ def call(location: Location, verb: str, action: Callable[[Client], T], size: int
 
 def _attempt(location: Location, action: Callable[[Client], T], timeout: float) -> T | _Failed:
     # Only text leaves this function: the clients' own errors quote URLs with tokens in them.
+    @last_calls.in_flight()
     def run() -> T | _Failed:
         client = None
         try:

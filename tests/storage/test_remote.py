@@ -156,3 +156,27 @@ def test_a_store_works_in_a_forked_child_and_while_the_process_exits(logdir):
     assert done.stderr == ""
     stored = [entry.name for entry in logdir.store().list()]
     assert stored == ["atexit of the child", "atexit of the parent", "hook of the parent"]
+
+
+@only_on("hdfs")
+def test_a_background_call_at_exit_does_not_abort_the_process(logdir):
+    script = """
+        import sys, threading, time
+        from sparksummary.storage.urls import resolve
+        store = resolve(sys.argv[1]).open()
+        store.prepare()
+
+        def poll(store):
+            while True:
+                store.list()
+
+        class SlowTeardown:
+            def __del__(self, sleep=time.sleep):
+                sleep(0.3)
+
+        sys.slow = SlowTeardown()
+        for _ in range(4):
+            threading.Thread(target=poll, args=[store], daemon=True).start()
+        time.sleep(0.1)
+    """
+    assert run_script(script, logdir.url).stderr == ""

@@ -20,6 +20,7 @@ class Relay(socketserver.ThreadingTCPServer):
         super().__init__(("127.0.0.1", 0), None)
         self.server_port, self.port = server_port, self.server_address[1]
         self.sent, self.lose_reply_to, self.lost, self.silent = bytearray(), None, 0, False
+        self._clients = []
         threading.Thread(target=self.serve_forever, args=(0.02,), daemon=True).start()
 
     @property
@@ -32,9 +33,13 @@ class Relay(socketserver.ThreadingTCPServer):
 
     def server_close(self):
         self.shutdown()
+        for client in self._clients:
+            with contextlib.suppress(OSError):
+                client.shutdown(socket.SHUT_RDWR)
         super().server_close()
 
     def finish_request(self, client, address):
+        self._clients.append(client)
         doomed = threading.Event()
         with (
             contextlib.suppress(OSError),
