@@ -1,5 +1,8 @@
 """The exceptions and the warning category. Bad arguments are plain `ValueError`s and `TypeError`s."""
 
+import contextlib
+from collections.abc import Callable, Iterable
+
 
 class StorageError(OSError):
     """A store could not do what was asked. The message says what is stored now and what to do."""
@@ -11,3 +14,10 @@ class DamageError(OSError):
 
 class SparkSummaryWarning(UserWarning):
     """The category of every warning this library issues."""
+
+
+def call_each(calls: Iterable[Callable[[], object]]) -> None:
+    """Make every call, last to first, even if some raise. One failing store then costs no other its flush."""
+    with contextlib.ExitStack() as stack:
+        for call in calls:
+            stack.callback(call)

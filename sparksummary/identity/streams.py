@@ -4,7 +4,6 @@ Spark never repeats a batch whose `foreachBatch` function has returned, and Conn
 process when the query stops. So what the function logged must be stored before Spark hears that it returned.
 """
 
-import contextlib
 import functools
 import os
 import sys
@@ -14,6 +13,7 @@ from collections.abc import Callable
 from types import FrameType
 from typing import Any, NamedTuple
 
+from sparksummary.errors import call_each
 from sparksummary.merging.headers import StreamBatch
 
 _BATCH, _QUERY, _RUN = "streaming.sql.batchId", "sql.streaming.queryId", "spark.jobGroup.id"
@@ -106,9 +106,7 @@ def _watch_connect(worker: dict[str, Any]) -> None:
 def _end_batch() -> None:
     callbacks = vars(_latest).pop("at_end", ())
     _latest.frame = None  # it holds the batch's DataFrame
-    with contextlib.ExitStack() as stack:
-        for callback in callbacks:
-            stack.callback(callback)
+    call_each(callbacks)
 
 
 def _classic_batch(variables: dict[str, Any]) -> StreamBatch | None:

@@ -6,16 +6,18 @@ callbacks run in time for the action to see their effects, and an error in one f
 
 import contextlib
 import dis
+import functools
 import itertools
-import os
 import sys
 import threading
 from collections.abc import Callable
 from types import CodeType, FrameType
 from typing import Any
 
+from sparksummary.errors import call_each
 from sparksummary.identity.workers import current_task, is_multiprocessing_child
 from sparksummary.reading.reporting import warn_caller
+from sparksummary.storage.forking import in_forked_child
 
 Callback = Callable[[bool], None]
 """Takes whether the task ended cleanly."""
@@ -111,9 +113,7 @@ def _watch_for_failure(worker: dict[str, Any]) -> None:
 def _run(clean: bool) -> None:
     with _hook.lock:
         callbacks, _hook.callbacks = _hook.callbacks, []
-    with contextlib.ExitStack() as stack:  # each gets its turn, although another raised
-        for callback in callbacks:
-            stack.callback(callback, clean)
+    call_each(functools.partial(callback, clean) for callback in callbacks)
 
 
 def _run_quietly() -> None:
@@ -125,5 +125,4 @@ def _after_fork() -> None:
     _hook.lock, _hook.callbacks, _hook.forked = threading.RLock(), [], current_task() is not None
 
 
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_after_fork)
+in_forked_child(_after_fork)

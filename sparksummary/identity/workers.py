@@ -38,7 +38,9 @@ def current_worker(app: str | None, parent: Task | None = None) -> Worker:
     if environ.get("RANK", "").isdecimal() and (torchrun or "WORLD_SIZE" in environ):
         job = hashlib.sha256(ascii([environ.get(name) for name in _TORCHRUN_JOB]).encode()).hexdigest()[:16]
         restart = environ.get("TORCHELASTIC_RESTART_COUNT", "")
-        return Rank(int(environ["RANK"]), job, int(restart) if restart.isdecimal() else 0)
+        return Rank(
+            int(environ["RANK"]), job, int(restart) if restart.isdecimal() else 0, is_multiprocessing_child()
+        )
     if is_connect_worker():  # one source, although each restart of the query has a new process
         return Process("foreachBatch")
     return Process(f"{socket.gethostname()}-{os.getpid()}", is_multiprocessing_child())

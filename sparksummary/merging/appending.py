@@ -1,12 +1,12 @@
 """Add records to the end of a run: to one's own file while it sorts last, and otherwise in a new one."""
 
-import os
 import threading
 import time
 import weakref
 from collections.abc import Callable
 
 from sparksummary.format.names import is_event_file, next_event_file_name
+from sparksummary.storage.forking import in_forked_child
 from sparksummary.storage.store import AppendRefusedError, Bytes, Store
 
 _locks: "weakref.WeakValueDictionary[str, threading.RLock]" = weakref.WeakValueDictionary()
@@ -24,8 +24,7 @@ def _forget_locks() -> None:
     _locks, _registry = weakref.WeakValueDictionary(), threading.Lock()
 
 
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_forget_locks)
+in_forked_child(_forget_locks)
 
 
 class Appender:
@@ -34,6 +33,8 @@ class Appender:
     def __init__(self, store: Store, opening: Callable[[float], bytes], suffix: str = "") -> None:
         self.sizes: dict[str, int] = {}
         """Every file written, by name."""
+        self.displaced = 0
+        """How many writes in a row found another's file after their own."""
         self._store = store
         self._opening = opening
         self._suffix = suffix
@@ -55,8 +56,12 @@ class Appender:
         if name is None or name not in listed or not self._store.appendable:
             return False
         half_done = listed[name] > self.sizes[name]
-        if name != max(listed) and not half_done:
+        self.displaced = 0 if name == max(listed) else self.displaced + 1
+        if self.displaced and not half_done:
             return False
+        return self._extend(name, data)
+
+    def _extend(self, name: str, data: Bytes) -> bool:
         try:
             self._store.append(name, data, self.sizes[name])
         except (AppendRefusedError, FileExistsError, FileNotFoundError):
@@ -69,10 +74,10 @@ class Appender:
         name, opening = next_event_file_name(listed, now, self._suffix), self._opening(now)
         grows = self._store.appendable and len(data) > 1 << 16  # then appending saves copying the data
         content = opening if grows else opening + data
-        self._current, self._unsure = None, None if grows else (name, len(content))
+        self._current, self._unsure = None, (name, len(content)) if data and not grows else None
         self._store.create(name, content)
         self._created(name, len(content))
-        if grows and not self._append(data, {name: len(content)}):
+        if grows and not self._extend(name, data):
             self._create(data, {**listed, name: len(content)})
 
     def _created(self, name: str, size: int) -> None:

@@ -8,13 +8,23 @@ from typing import Any
 from sparksummary.merging.headers import Context, Header, Rank, Task
 from sparksummary.summaries.numbers import MAX_STEP, MIN_STEP
 
+Work = tuple[tuple[str, ...], str | None]
+"""A scope and a key. Each such piece of work resumes from a checkpoint of its own."""
+
 
 @dataclass(frozen=True)
 class Cut:
-    """What a superseded attempt still supplies: for each series, the steps below its limit."""
+    """An attempt that a later one `resumed` supplies the steps below these limits, by work and series."""
 
-    limits: dict[int, int] = field(default_factory=dict)
-    default: int = MIN_STEP
+    resumed: bool
+    limits: dict[Work, dict[int, int]] = field(default_factory=dict)
+
+
+SUPERSEDED = Cut(resumed=False)
+
+
+def work_of(context: Context) -> Work:
+    return context.scope, context.key
 
 
 @dataclass
@@ -27,7 +37,7 @@ class StagedFile:
     points: int = 0
     low: int = MAX_STEP
     high: int = MIN_STEP
-    beginnings: dict[int, tuple[int, int]] = field(default_factory=dict)
+    beginnings: dict[Work, dict[int, tuple[int, int]]] = field(default_factory=dict)
     """For resumable files: each series' first step and number of points."""
     sealed: bool = False
     reported: bool = False
@@ -63,7 +73,7 @@ def judge(files: Sequence[StagedFile]) -> dict[str, Cut | None]:
             elif resumable and at < winner:
                 cuts[file.header.file_id] = _cut_by(attempts[at + 1 : winner + 1], file)
             else:
-                cuts[file.header.file_id] = Cut()
+                cuts[file.header.file_id] = SUPERSEDED
     return cuts
 
 
@@ -90,18 +100,21 @@ def _merit(attempt: Attempt, resumable: bool) -> tuple[bool, bool, int]:
 
 
 def _cut_by(later: Sequence[Attempt], file: StagedFile) -> Cut:
-    """Each later attempt takes over a tag at its first step.
+    """Each later attempt takes over a tag at its first step, in the work that it logged anything of.
 
     A tag that it hasn't logged is cut where its most frequent tag begins, since that is where it resumed.
     """
-    limits = dict.fromkeys(file.beginnings, MAX_STEP)
-    for attempt in later:
-        firsts: dict[int, int] = {}
-        for other in attempt:
-            for series, (first, _) in other.beginnings.items():
-                firsts[series] = min(first, firsts.get(series, MAX_STEP))
-        same_code = (other for other in attempt if other.header.site == file.header.site)
-        ranked = [(count, first) for other in same_code for first, count in other.beginnings.values()]
-        resumed_at = max(ranked, default=(0, MAX_STEP))[1]
-        limits = {series: min(limit, firsts.get(series, resumed_at)) for series, limit in limits.items()}
-    return Cut(limits, MAX_STEP)
+    cut = Cut(resumed=True)
+    for attempt, (work, logged) in itertools.product(later, file.beginnings.items()):
+        rivals = [
+            (other.header.site, other.beginnings[work]) for other in attempt if work in other.beginnings
+        ]
+        same_code = (begun.values() for site, begun in rivals if site == file.header.site)
+        _, resumed_at = max(
+            ((count, first) for begun in same_code for first, count in begun), default=(0, MAX_STEP)
+        )
+        for series in logged if rivals else ():
+            limit = min((begun[series][0] for _, begun in rivals if series in begun), default=resumed_at)
+            limits = cut.limits.setdefault(work, {})
+            limits[series] = min(limit, limits.get(series, MAX_STEP))
+    return cut

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from sparksummary.format.records import Damage
-from sparksummary.merging.attempts import StagedFile, judge, slot_of
+from sparksummary.merging.attempts import StagedFile, judge, slot_of, work_of
 from sparksummary.merging.columns import Ints, Rows, groups, opens, order_by, pick
 from sparksummary.merging.contexts import Contexts
 from sparksummary.merging.headers import Control, Header, Task
@@ -55,6 +55,7 @@ class Catalog:
         self.lost: dict[str, int] = {}
         self.unsealed: dict[Hashable, str] = {}
         self._contexts = contexts
+        self._oldest: dict[str, Header] = {}  # by launch
         self._files: Shelf[str, StagedFile] = Shelf()
         self._slots: Shelf[Hashable, list[str]] = Shelf()
         self._touched: set[Hashable] = set()
@@ -83,11 +84,18 @@ class Catalog:
             self._judge_touched()
         return numbers
 
-    def settle(self) -> tuple[int, int]:
+    def judge(self) -> tuple[int, int]:
         """Apply rule 1. Return the lowest and the highest step at which its verdicts changed."""
         self._judge_touched()
         changed, self._changed = self._changed, (MAX_STEP, MIN_STEP)
         return changed
+
+    def knows(self, file_id: str) -> bool:
+        return self._files.get(file_id) is not None
+
+    def witnesses(self) -> dict[str, float]:
+        """Each launch's oldest file, the first to go if staged files expire, and the launch's time."""
+        return {header.file_id: header.launch.created for header in self._oldest.values()}
 
     def damage(self, directory: str) -> list[Damage]:
         found = [
@@ -118,6 +126,7 @@ class Catalog:
             launch = header.launch
             self.launches[launch.id] = min(launch.created, self.launches.get(launch.id, launch.created))
             self._contexts.launch_number(launch)
+            self._oldest[launch.id] = min(self._oldest.get(launch.id, header), header, key=lambda h: h.opened)
             if slot:
                 self._slots[slot] = [*(self._slots.get(slot) or ()), id]
         self._files[id] = file
@@ -142,13 +151,14 @@ class Catalog:
         file.points += extent.points
         file.low, file.high = min(file.low, extent.low), max(file.high, extent.high)
         if span.header.resumable:
-            first, points = file.beginnings.get(extent.series, (MAX_STEP, 0))
-            file.beginnings[extent.series] = min(first, extent.low), points + extent.points
+            begun = file.beginnings.setdefault(work_of(span.context), {})
+            first, points = begun.get(extent.series, (MAX_STEP, 0))
+            begun[extent.series] = min(first, extent.low), points + extent.points
         number = file.contexts.get(span.context)
         if number is None:
             number = self._contexts.add_staged(span.header, span.context)
             if file.cut is not None:
-                self._contexts.set_cut(number, file.cut)
+                self._contexts.set_cut(number, span.context, file.cut)
             if slot_of(span.header) is None and span.context.stream:
                 file.contexts.clear()  # a driver's one file sees batches without end, and is never judged
             file.contexts[span.context] = number
@@ -178,8 +188,8 @@ class Catalog:
                 if (cut := cuts[file.header.file_id]) != file.cut:
                     file.cut = cut
                     self._files[file.header.file_id] = file
-                    for number in file.contexts.values():
-                        self._contexts.set_cut(number, cut)
+                    for context, number in file.contexts.items():
+                        self._contexts.set_cut(number, context, cut)
                     self._changed = min(self._changed[0], file.low), max(self._changed[1], file.high)
             winners = [file for file in files if file.cut is None]
             task = winners[0].header.worker

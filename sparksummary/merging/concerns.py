@@ -4,17 +4,15 @@ import collections
 from collections.abc import Iterable
 
 from sparksummary.merging.ledger import Ledger
-from sparksummary.merging.report import MergeReport, printable
+from sparksummary.merging.report import LISTED, MergeReport, printable
 from sparksummary.merging.series import EVENT_KINDS, SeriesIndex
 from sparksummary.merging.tally import FROM_SOURCE, Outcome
 from sparksummary.reading.reporting import warn_caller
 
-_LISTED = 5
-
 _RECOMPUTED = (
-    "the same steps were logged again in another stage, and only one stage's points were kept. That is right "
-    "if Spark repeated the work, which cache() avoids. For different work, use one step count across epochs, "
-    "or writer.scope(name)."
+    "the same steps were logged again, in another stage or under the same key elsewhere, and only one copy "
+    "was kept. That is right if Spark repeated the work, which cache() avoids. For different work, use one "
+    "step count across epochs, writer.scope(name) or distinct keys."
 )
 _DIFFERENT = (
     "different values were logged at one step, and only the first source's last was kept. To combine numbers "
@@ -59,14 +57,16 @@ def find_concerns(run: str, index: SeriesIndex, ledger: Ledger) -> tuple[str, ..
 
 def _tags(index: SeriesIndex, series: Iterable[int]) -> str:
     tags = sorted({index.items[number].tag or index.items[number].kind for number in series})
-    more = f" and {len(tags) - _LISTED:,} more" if len(tags) > _LISTED else ""
-    listed = ", ".join(map(repr, tags[:_LISTED]))
+    more = f" and {len(tags) - LISTED:,} more" if len(tags) > LISTED else ""
+    listed = ", ".join(map(repr, tags[:LISTED]))
     return f"{'tag' if len(tags) == 1 else 'tags'} {listed}{more}" if tags else ""
 
 
 def warn_about(report: MergeReport, url: str) -> None:
     """At most one warning, whatever the report holds."""
-    lines = [*report.warnings, *(printable(str(damage)) for damage in report.damage[:_LISTED])]
+    lines = [*report.warnings, *(printable(str(damage)) for damage in report.damage[:LISTED])]
+    if len(report.damage) > LISTED:
+        lines.append(f"{len(report.damage) - LISTED:,} more damaged places are in the report.")
     if report.lost:
         lines.append(f"{report.lost:,} points could not be stored, and are lost.")
     if lines:

@@ -3,37 +3,38 @@
 import enum
 import hashlib
 from collections.abc import Hashable
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
-from sparksummary.merging.attempts import Cut
+from sparksummary.merging.attempts import SUPERSEDED, Cut, work_of
 from sparksummary.merging.columns import Ints, Rows
-from sparksummary.merging.headers import Context, Header, Launch, Process, Task, source_of
+from sparksummary.merging.headers import Context, Header, Launch, Task, source_of
 from sparksummary.merging.reductions import Policy
 from sparksummary.merging.scratch import Register
 from sparksummary.merging.sources import ORIGINAL, Source
 
 K = TypeVar("K", bound=Hashable)
 
-FACTS = np.dtype(
-    [
-        ("launch", "i4"),
-        ("layer", "i4"),
-        ("source", "i4"),
-        ("policy", "i4"),
-        ("app", "i4"),  # -1 outside tasks
-        ("stream_run", "i4"),  # -1 outside streams
-        ("batch", "i8"),
-        ("stage", "i8"),
-        ("attempt", "i8"),
-        ("opened", "f8"),
-        ("file", "i8"),
-        ("work", "i8"),  # within a cell, rule 2 keeps one `computation` of each `work`
-        ("computation", "i8"),
-        ("superseded", "i1"),
-    ]
-)
+
+class _Facts(NamedTuple):
+    launch: int
+    layer: int
+    source: int
+    policy: int
+    opened: float
+    app: int = -1  # outside tasks
+    stage: int = 0
+    attempt: int = 0
+    stream_run: int = -1  # outside streams
+    batch: int = 0
+    file: int = 0
+    work: int = 0  # within a cell, rule 2 keeps one `computation` of each `work`
+    computation: int = 0
+    superseded: int = False
+
+
+_FACTS = np.dtype([(name, "f8" if name == "opened" else "i8") for name in _Facts._fields])
 
 
 class Layer(enum.IntEnum):
@@ -82,10 +83,12 @@ class Contexts:
         self.policies: list[Policy] = []
         self.purge_steps: dict[int, int] = {}
         self.query_launches: dict[str, set[int]] = {}
-        self.partial_cuts: dict[int, Cut] = {}
+        self.step_limits: dict[
+            int, dict[int, int]
+        ] = {}  # by context and series, where an attempt was resumed
         self._reduce = reduce
-        self._facts = Register(FACTS)
-        self._new: list[tuple[Any, ...]] = []
+        self._facts = Register(_FACTS)
+        self._new: list[_Facts] = []
 
     def __len__(self) -> int:
         return len(self._facts) + len(self._new)
@@ -103,12 +106,8 @@ class Contexts:
     def order(self) -> object:
         """Unless this changes, neither do the rules' results for cells that got no new rows."""
         queries = {query: sorted(launches) for query, launches in self.query_launches.items()}
-        return (
-            self.launches.ranks().tolist(),
-            self.stream_runs.ranks().tolist(),
-            {**self.purge_steps},
-            queries,
-        )
+        purges = {launch: (step, self.launches.keys[launch]) for launch, step in self.purge_steps.items()}
+        return self.launches.ranks().tolist(), self.stream_runs.ranks().tolist(), purges, queries
 
     def add_staged(self, header: Header, context: Context) -> int:
         worker, stream, source = header.worker, context.stream, source_of(header, context)
@@ -123,53 +122,52 @@ class Contexts:
             computation: object = None
         elif task:
             computation = task.app, task.stage, context.key is not None and (header.site, task.attempt)
-        elif isinstance(worker, Process) and worker.pooled and context.key is None:
+        elif not isinstance(worker, Task) and worker.pooled and context.key is None:
             computation = None  # or the result would depend on which worker got which chunk
         else:
             computation = header.site, context.key is not None and worker
-        return self._add(
+        facts = _Facts(
             launch,
             Layer.REVISED if context.revised else Layer.STAGED,
             self.sources.number(source, source.order()),
             self._policy_number(() if context.revised else self._reduce or header.reduce),
-            self.apps.number(task.app, task.app) if task else -1,
-            stream_run,
-            batch,
-            task.stage if task else 0,
-            task.attempt if task else 0,
             header.opened,
-            _digest(header.file_id),
-            _digest(header.launch.id, context.scope, batch, source),
-            _digest(computation),
+            stream_run=stream_run,
+            batch=batch,
+            file=_digest(header.file_id),
+            work=_digest(header.launch.id, context.scope, batch, source),
+            computation=_digest(computation),
         )
+        if task:
+            facts = facts._replace(
+                app=self.apps.number(task.app, task.app), stage=task.stage, attempt=task.attempt
+            )
+        return self._add(facts)
 
-    def add_own(self, launch: Launch, sub_run: str) -> int:
-        """The context of points that were published directly, in the run or in one of its sub-runs."""
+    def add_own(self, launch: Launch, sub_run: str, opened: float) -> int:
+        """The context of a file that was published directly, in the run or in one of its sub-runs."""
         source = Source(ORIGINAL, sub_run)
+        number, policy = self.sources.number(source, source.order()), (("*", "each"),) if sub_run else ()
         return self._add(
-            self.launch_number(launch),
-            Layer.OWN,
-            self.sources.number(source, source.order()),
-            self._policy_number((("*", "each"),) if sub_run else ()),
-            *(-1, -1, 0, 0, 0, 0.0, 0, 0, 0),
+            _Facts(self.launch_number(launch), Layer.OWN, number, self._policy_number(policy), opened)
         )
 
-    def set_cut(self, number: int, cut: Cut | None) -> None:
+    def set_cut(self, number: int, context: Context, cut: Cut | None) -> None:
         self._store_new()
-        self._facts.set(number, "superseded", cut == Cut())
-        self.partial_cuts.pop(number, None)
-        if cut is not None and cut != Cut():
-            self.partial_cuts[number] = cut
+        self._facts.set(number, "superseded", cut == SUPERSEDED)
+        self.step_limits.pop(number, None)
+        if cut and (limits := cut.limits.get(work_of(context))):
+            self.step_limits[number] = limits
 
-    def _add(self, *facts: object) -> int:
-        self._new.append((*facts, False))
+    def _add(self, facts: _Facts) -> int:
+        self._new.append(facts)
         if len(self._new) >= 1024:
             self._store_new()
         return len(self) - 1
 
     def _store_new(self) -> None:
         if self._new:
-            self._facts.append(np.array(self._new, FACTS))
+            self._facts.append(np.array(self._new, _FACTS))
             self._new = []
 
     def _policy_number(self, policy: Policy) -> int:

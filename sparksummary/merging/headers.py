@@ -48,6 +48,7 @@ class Rank:
     rank: int
     job: str
     restart: int
+    pooled: bool = False
 
 
 @dataclass(frozen=True)
@@ -162,13 +163,13 @@ def own_record(launch: Launch, now: float) -> bytes:
     return version_record(now, {"launch": dataclasses.asdict(launch)})
 
 
-def merged_record(staged_launches: Mapping[str, float], now: float, reduce: Policy | None = None) -> bytes:
-    """Open a file that a merge derived from these launches' staged files, given as id and creation time.
+def merged_record(witnesses: Mapping[str, float], now: float, reduce: Policy | None = None) -> bytes:
+    """Open a file that a merge derived. `witnesses` maps a staged file of each launch to that launch's time.
 
     `reduce` is what stood in for the writers' own, if anything did.
     """
     override = {} if reduce is None else {"reduce": reduce}
-    return version_record(now, {"merged": dict(staged_launches), **override})
+    return version_record(now, {"merged": dict(witnesses), **override})
 
 
 def parse_control(event: Event, path: str) -> Control:
@@ -180,7 +181,7 @@ def parse_control(event: Event, path: str) -> Control:
     if version != FORMAT_VERSION:
         raise StorageError(
             f"cannot merge {path}: it has format version {version!r}, and this release reads version "
-            f"{FORMAT_VERSION}. Nothing was published. Upgrade sparksummary here, then merge again."
+            f"{FORMAT_VERSION}. That run was left as it is. Upgrade sparksummary here, then merge again."
         )
     return control
 

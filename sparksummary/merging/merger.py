@@ -63,7 +63,7 @@ class Merger:
                     self._pacer.note_change()
                 changed = state.ledger.update(state.changes())
                 update_projector(self._run, state.index, state.ledger, changed)
-                publisher.publish(changed | state.view.take_changes(), state.catalog.launches, live, done)
+                publisher.publish(changed | state.view.take_changes(), state.catalog.witnesses(), live, done)
                 if not publisher.written:
                     break
                 expected, listing = listing.sizes | publisher.written, list_run(self._run)

@@ -47,16 +47,16 @@ class Publisher:
         self._reduce = state.reduce
         self._pacer = pacer
         self._unchecked = Ranges()
-        self._launches: dict[str, float] = {}
+        self._witnesses: dict[str, float] = {}
         self._appenders: dict[str, Appender] = {}
         self.written: dict[str, int] = {}
         """The size of each file that the last call wrote to, by its path in the run."""
 
-    def publish(self, changed: Ranges, launches: Mapping[str, float], live: bool, done: Publication) -> None:
+    def publish(self, changed: Ranges, witnesses: Mapping[str, float], live: bool, done: Publication) -> None:
         """Bring the run up to the ledger. The view must have read all that was published before."""
         view, self.written = self._view, {}
-        if launches != self._launches:
-            self._launches, self._appenders = dict(launches), {}
+        if witnesses != self._witnesses:
+            self._witnesses, self._appenders = dict(witnesses), {}
         self._unchecked = differences(self._ledger.points, view.shown, self._unchecked | changed)
         missing = self._unchecked.onward()
         wrong = missing.only((missing & view.extent).filled()) | view.unclean | view.late
@@ -93,7 +93,7 @@ class Publisher:
     def _write(self, sub_run: str, ranges: Ranges, starts: bytes = b"") -> int:
         appender = self._appenders.get(sub_run)
         if appender is None:
-            opening = functools.partial(merged_record, self._launches, reduce=self._reduce)
+            opening = functools.partial(merged_record, self._witnesses, reduce=self._reduce)
             appender = Appender(self._run.child(sub_run), opening, EACH_SUFFIX if sub_run else "")
             self._appenders[sub_run] = appender
         if starts:

@@ -57,9 +57,6 @@ class Ranges:
     def filled(self) -> Mask:
         return self.low <= self.high
 
-    def first_step(self) -> int | None:
-        return int(self.low.min()) if self else None
-
     def sized(self, size: int) -> Ranges:
         return Ranges(padded(self.low, size, MAX_STEP), padded(self.high, size, MIN_STEP))
 

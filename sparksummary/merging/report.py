@@ -13,7 +13,7 @@ _REASONS = {
     "point": "not first",
     "launch": "replaced or purged",
 }
-_LISTED = 5
+LISTED = 5
 
 
 @dataclass(frozen=True, repr=False, kw_only=True)
@@ -54,9 +54,9 @@ class MergeReport:
         if self.lost:
             lines.append(f"  lost       {_counted(self.lost, 'point')} that could not be stored")
         for label, items in ("unsealed", self.unsealed), ("damage", self.damage), ("warning", self.warnings):
-            lines += [f"  {label:<10} {printable(str(item))}" for item in items[:_LISTED]]
-            if len(items) > _LISTED:
-                lines.append(f"  {label:<10} and {len(items) - _LISTED:,} more")
+            lines += [f"  {label:<10} {printable(str(item))}" for item in items[:LISTED]]
+            if len(items) > LISTED:
+                lines.append(f"  {label:<10} and {len(items) - LISTED:,} more")
         return "\n".join(lines)
 
 

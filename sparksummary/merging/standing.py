@@ -44,12 +44,13 @@ class Standing:
         return precedence
 
     def purged(self, rows: Rows) -> Mask:
-        """Which rows a later launch's `purge_step` drops."""
+        """Which rows a later launch's `purge_step` drops. A file begun after that launch is no leftover."""
         ranks = self.contexts.launches.ranks()
         rank = ranks[self.facts["launch"]]
         limit, limited = np.full(len(rank), MAX_STEP), np.zeros(len(rank), bool)
         for launch, step in self.contexts.purge_steps.items():
-            earlier = rank < ranks[launch]
+            created, _ = self.contexts.launches.keys[launch]
+            earlier = (rank < ranks[launch]) & (self.facts["opened"] <= created)
             limit[earlier] = np.minimum(limit[earlier], step)
             limited |= earlier
         if not limited.any():
@@ -61,12 +62,12 @@ class Standing:
         """Which rows rule 1 drops."""
         whole = self.facts["superseded"].astype(bool)
         dropped = whole[rows["who"]] if whole.any() else np.zeros(len(rows), bool)
-        cuts = self.contexts.partial_cuts
+        cuts = self.contexts.step_limits
         cut = np.flatnonzero(np.isin(self.numbers, list(cuts))[rows["who"]]) if cuts else ()
         if len(cut):
             pairs, pair = distinct(rows["context"][cut].astype(np.int64) << 32 | rows["series"][cut])
             found = ((cuts[number >> 32], number & 0xFFFFFFFF) for number in pairs.tolist())
-            limit = np.array([cut.limits.get(series, cut.default) for cut, series in found])[pair]
+            limit = np.array([limits.get(series, MAX_STEP) for limits, series in found])[pair]
             dropped[cut] = (rows["step"][cut] >= limit) & (limit < MAX_STEP)
         return dropped
 

@@ -42,11 +42,11 @@ class RunState:
             for scan in self.staging.scan():
                 staged |= bool(scan.stretches)
                 self.logged.add(self.catalog.admit(scan))
-        self.view.read(listing.sizes, self.catalog.launches)
+        self.view.read(listing.sizes, self.catalog.knows)
         return staged
 
     def changes(self) -> Ranges:
-        return self.logged.take_changes(*self.catalog.settle())
+        return self.logged.take_changes(*self.catalog.judge())
 
     def report(self, name: str) -> MergeReport:
         counts: collections.Counter[int] = collections.Counter()

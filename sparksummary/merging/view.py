@@ -5,7 +5,7 @@ voids every tag from its step on. TensorBoard's loaders each obey only one of th
 where a writer goes back over its own points, and anywhere else it makes the steps `unclean`.
 """
 
-from collections.abc import Container, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -63,7 +63,7 @@ class View:
         changed, self._changed = self._changed, Ranges()
         return changed
 
-    def read(self, sizes: Mapping[str, int], staged_launches: Container[str]) -> None:
+    def read(self, sizes: Mapping[str, int], is_staged: Callable[[str], bool]) -> None:
         grown = sorted(path for path, size in sizes.items() if size > self.sizes.get(path, 0))
         wanted = [Wanted(p, self._files[p].offset if p in self._files else 0, sizes[p]) for p in grown]
         decoder, url = None, self._run.location.url
@@ -71,7 +71,7 @@ class View:
             if data is None:
                 raise FileNotFoundError(f"cannot merge {url}: {path} was deleted meanwhile. Merge again.")
             if path not in self._files or not (decoder or self._files[path].offset):
-                self._files[path] = self._identify(path, data, staged_launches)
+                self._files[path] = self._identify(path, data, is_staged)
             file = self._files[path]
             if decoder is None:
                 # A merge spells out all metadata, so its values must read back without gaining any.
@@ -83,25 +83,25 @@ class View:
                     self._take(path, file, decoder.finish(), decoder.metadata)
                 file.offset, self.sizes[path], decoder = decoder.offset, sizes[path], None
 
-    def _identify(self, path: str, data: bytes, staged_launches: Container[str]) -> _File:
+    def _identify(self, path: str, data: bytes, is_staged: Callable[[str], bool]) -> _File:
         sub_run = path.rpartition("/")[0]
         first = first_record(data, f"{self._run.location.url}/{path}")
         control, began = (first[1], first[0].wall_time) if first else ({}, 0.0)
+        began = began if np.isfinite(began) else 0.0
         if "launch" in control:
             launch = Launch(**control["launch"])
         elif "merged" in control:
-            gone = [created for id, created in control["merged"].items() if id not in staged_launches]
+            gone = [created for id, created in control["merged"].items() if not is_staged(id)]
             if not gone:
                 return _File(sub_run, _MERGED, None, -1, True)
-            launch = Launch(f"file {path}", min(gone))  # with their staged files gone, this is the only copy
+            launch = Launch(f"file {path}", min(gone))  # with staged files gone, this is the only copy
         else:
-            launch = Launch(f"file {path}", began if np.isfinite(began) else 0.0)
+            launch = Launch(f"file {path}", began)
         writer = launch.id if "launch" in control else None
         family = self._families.setdefault((sub_run, writer), len(self._families) + 1)
-        contexts = self._family_contexts.setdefault(family, [])
-        if writer is None or not contexts:
-            contexts.append(self._logged.contexts.add_own(launch, sub_run))
-        return _File(sub_run, family, launch, contexts[-1], "merged" in control)
+        context = self._logged.contexts.add_own(launch, sub_run, began)
+        self._family_contexts.setdefault(family, []).append(context)
+        return _File(sub_run, family, launch, context, "merged" in control)
 
     def _take(self, path: str, file: _File, batch: Batch, metadata: Mapping[str, SummaryMetadata]) -> None:
         self.damage += [damage for damage in batch.damage if damage not in self.damage[-2:]]

@@ -49,6 +49,6 @@ class DamageReport:
 def warn_caller(message: str, category: type[Warning] = SparkSummaryWarning) -> None:
     """Warn at the nearest frame outside this package."""
     levels, frame = 1, inspect.currentframe()
-    while frame and frame.f_globals.get("__name__", "").partition(".")[0] == "sparksummary":
+    while frame and frame.f_globals.get("__name__", "").partition(".")[0] in ("sparksummary", "contextlib"):
         levels, frame = levels + 1, frame.f_back
     warnings.warn(message, category, stacklevel=levels)

@@ -5,7 +5,6 @@ from __future__ import annotations
 import ctypes
 import importlib
 import importlib.util
-import os
 import socket
 import sys
 import threading
@@ -14,6 +13,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from sparksummary.errors import StorageError
 from sparksummary.storage import secrets
 from sparksummary.storage.clients.base import Client
+from sparksummary.storage.forking import in_forked_child
 
 if TYPE_CHECKING:
     from sparksummary.storage.location import Location
@@ -91,5 +91,4 @@ def _after_fork() -> None:
     _clients.clear()
 
 
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_after_fork)
+in_forked_child(_after_fork)

@@ -19,6 +19,7 @@ from xml.etree import ElementTree
 
 from sparksummary.errors import SparkSummaryWarning, StorageError
 from sparksummary.storage import threads
+from sparksummary.storage.forking import in_forked_child
 
 _NOT_CHOSEN = re.compile(
     r"(core|hdfs|hdfs-rbf|mapred|yarn)-default\.xml$|^Set by Spark (to default values|on .* from AWS_)"
@@ -166,5 +167,4 @@ def _after_fork() -> None:
     )
 
 
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_after_fork)
+in_forked_child(_after_fork)

@@ -18,6 +18,7 @@ from sparksummary._proto.summary_pb2 import Summary
 from sparksummary.identity.workers import current_task
 from sparksummary.merging.report import MergeReport
 from sparksummary.reading.reporting import warn_caller
+from sparksummary.storage.forking import in_forked_child
 from sparksummary.storage.urls import resolve
 from sparksummary.summaries.numbers import describe
 from sparksummary.summaries.scalar import scalar_event
@@ -206,5 +207,4 @@ def _after_fork() -> None:
     _open.clear()
 
 
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_after_fork)
+in_forked_child(_after_fork)

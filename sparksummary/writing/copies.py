@@ -5,13 +5,14 @@ All copies with one site share a file for as long as the process works as the sa
 
 from __future__ import annotations
 
-import contextlib
 import dataclasses
+import functools
 import os
 import threading
 import weakref
 from collections.abc import Hashable
 
+from sparksummary.errors import call_each
 from sparksummary.identity import receipts
 from sparksummary.identity.streams import at_batch_end, current_call, task_batch
 from sparksummary.identity.task_end import at_task_end, in_child_of_task
@@ -22,6 +23,7 @@ from sparksummary.merging.logdirs import LogdirMerger
 from sparksummary.merging.report import MergeReport
 from sparksummary.reading.reporting import warn_caller
 from sparksummary.storage.exiting import at_exit
+from sparksummary.storage.forking import in_forked_child
 from sparksummary.writing.lanes import Lane
 from sparksummary.writing.outlets import StagedOutlet
 from sparksummary.writing.recipe import Recipe
@@ -59,16 +61,14 @@ class Shift:
             return self._sinks[child][0]
 
     def flush(self) -> None:
-        with contextlib.ExitStack() as stack:
-            for sink, outlet in list(self._sinks.values()):
-                _note_loss(sink, outlet)
-                stack.callback(sink.flush)
+        sinks = list(self._sinks.values())
+        for sink, outlet in sinks:
+            _note_loss(sink, outlet)
+        call_each(sink.flush for sink, _ in sinks)
 
     def _end(self, clean: bool) -> None:
         self.over = True
-        with contextlib.ExitStack() as stack:
-            for child in list(self._sinks):
-                stack.callback(self._finish, child, clean)
+        call_each(functools.partial(self._finish, child, clean) for child in list(self._sinks))
 
     def _finish(self, child: str, clean: bool) -> None:
         sink, outlet = self._sinks[child]
@@ -79,8 +79,9 @@ class Shift:
             sink.note({"sealed": True})
         try:
             sink.close()
-        finally:
+        except OSError:
             sink.abandon()  # the task fails, and another attempt logs it all again
+            raise
         recipe = self._recipe
         if sink.lost:
             warn_caller(f"{sink.lost:,} events of this task could not be stored in {recipe.location.url}.")
@@ -118,10 +119,7 @@ class _Shifts:
 
     def _flush(self) -> None:
         self._hooked = False
-        with contextlib.ExitStack() as stack:
-            for shift in list(self._shifts.values()):
-                if not shift.over:
-                    stack.callback(shift.flush)
+        call_each(shift.flush for shift in list(self._shifts.values()) if not shift.over)
 
 
 _shifts = _Shifts()
@@ -196,5 +194,4 @@ def _after_fork() -> None:
     _shifts = _Shifts()
 
 
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_after_fork)
+in_forked_child(_after_fork)

@@ -31,8 +31,9 @@ from sparksummary.summaries.messages import to_message
 from sparksummary.summaries.numbers import describe, to_float, to_step
 from sparksummary.writing.buffer import Piece
 from sparksummary.writing.copies import Copy
+from sparksummary.writing.interruptions import now_or_after
 from sparksummary.writing.lanes import Lane
-from sparksummary.writing.options import FIRST, MERGE_SECS, RAISE, make_options
+from sparksummary.writing.options import FIRST, MERGE_SECS, NO, RAISE, make_options
 from sparksummary.writing.original import Original
 from sparksummary.writing.recipe import recipe_in_task
 
@@ -70,7 +71,7 @@ class FileWriter:
         reduce: Reduce = FIRST,
         merge_secs: float | None = MERGE_SECS,
         purge_step: int | None = None,
-        resumable: bool = False,
+        resumable: bool = NO,
         on_error: str = RAISE,
     ) -> None:
         options = make_options(
@@ -139,6 +140,11 @@ class FileWriter:
             event.step = to_step(tag, global_step)
         event.wall_time = to_wall_time(tag, event.wall_time or None)
         event.ClearField("control")
+        if (
+            len(values) != 1
+            or Summary.Value(simple_value=event.exact_value).simple_value != values[0].simple_value
+        ):
+            event.ClearField("exact_value")  # one of ours that was read back and changed
         if not event.HasField("file_version"):  # every file has its own
             self._add_event(event)
         return self
@@ -156,11 +162,13 @@ class FileWriter:
 
     def for_key(self: W, key: object) -> W:
         """A writer whose source is this group or shard, in whichever partition Spark puts it."""
-        return self._view(dataclasses.replace(self._context, key=key_name(key)))
+        outer = self._context.key
+        name = key_name(key) if outer is None else key_name((outer, key_name(key)))
+        return self._view(dataclasses.replace(self._context, key=name))
 
     def flush(self) -> None:
         """Store what this process has logged. Afterwards another process can read it."""
-        self._role.here().flush()
+        now_or_after(self._role.here().flush)
 
     def merge(self) -> MergeReport:
         """Flush, and publish all that is staged. Runs on the driver."""
@@ -168,10 +176,8 @@ class FileWriter:
 
     def close(self) -> None:
         """Flush and merge. A copy or a view stays usable, and only flushes: in a task, at the task's end."""
-        if self._is_view:
-            self._role.here().release()
-        else:
-            self._role.here().close()
+        role = self._role.here()
+        now_or_after(role.release if self._is_view else role.close)
 
     def reopen(self) -> None:
         """Go on after `close()`, in a new file of the same launch. Does nothing while the writer is open."""

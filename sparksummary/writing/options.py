@@ -5,7 +5,7 @@ import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from numbers import Integral, Real
-from typing import Any
+from typing import Any, cast
 
 from sparksummary.format.names import next_event_file_name
 from sparksummary.identity.settings import PREFIX, read_settings
@@ -24,6 +24,12 @@ class _DefaultNumber(int):
     pass
 
 
+class _DefaultFalse(_DefaultNumber):
+    def __repr__(self) -> str:
+        return "False"
+
+
+NO = cast(bool, _DefaultFalse())
 FIRST, RAISE, MERGE_SECS = _DefaultText("first"), _DefaultText("raise"), _DefaultNumber(30)
 
 
@@ -66,9 +72,7 @@ def make_options(**given: Any) -> Options:
 
 
 def _is_default(name: str, value: object) -> bool:
-    if name == "merge_secs":
-        return value is MERGE_SECS
-    return value is None or value is False or isinstance(value, _DefaultText)
+    return isinstance(value, (_DefaultText, _DefaultNumber)) or (value is None and name != "merge_secs")
 
 
 def _check(given: Mapping[str, Any]) -> Options:
@@ -80,7 +84,7 @@ def _check(given: Mapping[str, Any]) -> Options:
         raise TypeError(f"max_queue must be a whole number or None, not {describe(queue)}")
     if given["on_error"] not in ("raise", "warn"):
         raise ValueError(f'on_error must be "raise" or "warn", not {given["on_error"]!r}')
-    if not isinstance(given["resumable"], bool):
+    if not isinstance(given["resumable"], (bool, _DefaultFalse)):
         raise TypeError(f"resumable must be True or False, not {describe(given['resumable'])}")
     merge_secs, purge_step = given["merge_secs"], given["purge_step"]
     if merge_secs is not None and _amount("merge_secs", merge_secs) == 0:
@@ -93,7 +97,7 @@ def _check(given: Mapping[str, Any]) -> Options:
         merge_secs=None if merge_secs is None else float(merge_secs),
         merge_secs_stretches=merge_secs is MERGE_SECS,
         purge_step=None if purge_step is None else to_step("purge_step", purge_step),
-        resumable=given["resumable"],
+        resumable=bool(given["resumable"]),
         raises=given["on_error"] == "raise",
     )
 

@@ -12,6 +12,7 @@ import threading
 import time
 from collections.abc import Iterator
 
+from sparksummary.errors import call_each
 from sparksummary.identity.receipts import Inbox, open_channel
 from sparksummary.identity.settings import application_order
 from sparksummary.identity.streams import at_batch_end, current_call, watch_batches
@@ -43,7 +44,7 @@ class Original:
         self._merging = threading.RLock()
         self._begin_launch(location, options, options.purge_step)
         self._open = False
-        self._marked = False
+        self._marked = self._started = False
         self._alarm: Alarm | None = None
         self._merge_failed = False
         self._forked: Copy | None = None
@@ -56,6 +57,9 @@ class Original:
         if (role := self.here()) is not self:
             return role.__reduce__()
         self._finish_at_exit()  # even if it is closed, the copy may stage something
+        if self._open and not self._started and self.recipe.location.is_local:
+            with self._lock, contextlib.suppress(OSError):  # or copies would take the disk for another
+                self._start_file()
         recipe = dataclasses.replace(
             self.recipe,
             site=new_id(),
@@ -89,9 +93,7 @@ class Original:
             return Lane(sink, context, steady)
 
     def flush(self) -> None:
-        with contextlib.ExitStack() as stack:
-            for run in list(self._runs.values()):
-                stack.callback(run.flush)
+        call_each(run.flush for run in list(self._runs.values()))
 
     release = flush
 
@@ -145,7 +147,7 @@ class Original:
         self.recipe = Recipe(location, options, launch, site="original", landmarks=(marker_name(launch),))
         self._root = OwnRun(self.recipe, "")
         self._runs = {"": self._root}
-        self._inbox = Inbox(launch.id, self._finish_at_exit)
+        self._inbox = Inbox(launch.id, self._on_receipt)
 
     def _start_file(self) -> None:
         store, files = self._root.store, self._root.outlet.appender.sizes
@@ -159,6 +161,7 @@ class Original:
             self.recipe, landmarks=(min(self._root.outlet.appender.sizes), marker)
         )
         store.create(marker, b"")
+        self._started = True
 
     def _run(self, child: str) -> OwnRun:
         if child not in self._runs:
@@ -166,9 +169,8 @@ class Original:
         return self._runs[child]
 
     def _close_runs(self) -> None:
-        with self._merging, contextlib.ExitStack() as stack:
-            for run in list(self._runs.values()):
-                stack.callback(run.close)
+        with self._merging:
+            call_each(run.close for run in list(self._runs.values()))
 
     def _merge(self, live: bool) -> MergeReport:
         with self._merging:
@@ -214,6 +216,18 @@ class Original:
             if self._open and self._alarm is alarm:
                 self._set_alarm()
 
+    def _on_receipt(self) -> None:
+        """Spark is lazy, so an action may well run after the writer was closed."""
+        self._finish_at_exit()
+        secs = self.recipe.options.merge_secs
+        if secs and not self._open and (self._alarm is None or self._alarm.cancelled):
+            self._alarm = Alarm(secs, self._close_again)
+
+    def _close_again(self) -> None:
+        with self._lock, contextlib.suppress(OSError):  # the exit tries again, and says why it failed
+            if not self._open:
+                self.close()
+
     @contextlib.contextmanager
     def _guard(self, action: str) -> Iterator[None]:
         try:
@@ -232,8 +246,6 @@ class Original:
 
 def _close_unfinished() -> None:
     try:
-        with contextlib.ExitStack() as stack:
-            for original in list(_unfinished[os.getpid()]):
-                stack.callback(original.close)
+        call_each(original.close for original in list(_unfinished[os.getpid()]))
     finally:
         del _unfinished[os.getpid()]

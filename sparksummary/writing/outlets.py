@@ -19,6 +19,10 @@ class Outlet(Protocol):
     store: Store
     stages: bool
 
+    @property
+    def grows(self) -> bool:
+        """Whether a flush is likely to add to a file, and not to make a new one."""
+
     def join(self, pieces: Sequence[Piece]) -> Bytes: ...
 
     def send(self, data: Bytes) -> None: ...
@@ -30,6 +34,10 @@ class RunOutlet:
     def __init__(self, store: Store, launch: Launch, suffix: str) -> None:
         self.store = store
         self.appender = Appender(store, functools.partial(own_record, launch), suffix)
+
+    @property
+    def grows(self) -> bool:
+        return self.store.appendable and self.appender.displaced < 2  # or else two writers take turns
 
     def join(self, pieces: Sequence[Piece]) -> Bytes:
         return pieces[0].data if len(pieces) == 1 else b"".join(piece.data for piece in pieces)
@@ -50,6 +58,10 @@ class StagedOutlet:
         self.stored = 0
         self._check = check
         self._segment: tuple[str, int] | None = None  # its name and size
+
+    @property
+    def grows(self) -> bool:
+        return self.store.appendable
 
     def join(self, pieces: Sequence[Piece]) -> Bytes:
         parts: list[Bytes] = []

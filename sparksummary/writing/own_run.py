@@ -1,8 +1,9 @@
 """One run in the hands of its original: its own files, what it stages, and its merges. Runs on the driver."""
 
-import contextlib
+import functools
 import threading
 
+from sparksummary.errors import call_each
 from sparksummary.identity.receipts import Receipt
 from sparksummary.identity.workers import current_worker
 from sparksummary.merging.merger import Merger
@@ -49,15 +50,11 @@ class OwnRun:
         self.sink(stages=False).notify(message)
 
     def flush(self) -> None:
-        with contextlib.ExitStack() as stack:
-            for sink in list(self._sinks.values()):
-                stack.callback(sink.flush)
+        call_each(sink.flush for sink in list(self._sinks.values()))
 
     def close(self) -> None:
         """Store all that is buffered. Later events go to new files."""
-        with contextlib.ExitStack() as stack:
-            for stages in list(self._sinks):
-                stack.callback(self._close_sink, stages)
+        call_each(functools.partial(self._close_sink, stages) for stages in list(self._sinks))
         self.outlet.appender.start_new_file()
 
     def forget(self) -> None:

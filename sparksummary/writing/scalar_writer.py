@@ -47,9 +47,12 @@ class ScalarWriter(FileWriter):
                 try:
                     when = time() if walltime is None else walltime
                     rows += _pack(lane.number, lane.tags[tag], global_step, when, scalar_value, weight)
-                    return
                 except (KeyError, TypeError, OverflowError, struct.error):
                     pass  # a new tag, or something to convert or refuse
+                else:
+                    if not lane.sink.room:  # another thread may have closed it just now
+                        lane.sink.accepted()
+                    return
         tag = check_tag(tag)
         value, step = to_float(tag, scalar_value), to_step(tag, global_step)
         when, weight = to_wall_time(tag, walltime), _to_weight(tag, weight)

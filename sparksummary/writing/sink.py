@@ -4,7 +4,6 @@ An accepted event stays until it is stored. A full buffer makes the caller wait 
 fails the new event is refused, or under on_error="warn" dropped and counted.
 """
 
-import os
 import threading
 import time
 import weakref
@@ -15,6 +14,7 @@ from sparksummary.format.scalars import Scalars
 from sparksummary.merging.headers import Context, Control, control_record
 from sparksummary.reading.reporting import warn_caller
 from sparksummary.storage import threads
+from sparksummary.storage.forking import in_forked_child
 from sparksummary.storage.store import Bytes
 from sparksummary.writing.buffer import ROW, SLICE_ROWS, Buffer, Piece, Ticket
 from sparksummary.writing.options import Options
@@ -53,7 +53,7 @@ class Sink:
         self._unsent_points = 0
         self._alarm: Alarm | None = None
         self._idle = False
-        self._failing = False
+        self._failing = self._sending = False
         self._notice: str | None = None
         _sinks.add(self)
 
@@ -88,7 +88,7 @@ class Sink:
                 self.buffer.rows += ROW.pack(
                     ticket.number, self.buffer.tag_number(tag), step, wall_time, value, weight
                 )
-            self._accepted()
+            self.accepted()
 
     def add_scalars(self, ticket: Ticket, scalars: Scalars) -> None:
         self.claim((tag, "scalar") for tag in scalars.tags)
@@ -101,7 +101,7 @@ class Sink:
         if self._make_room(piece.points):
             with self._lock:
                 self.buffer.add(piece)
-            self._accepted()
+            self.accepted()
 
     def note(self, note: Control) -> None:
         """Add a note for the merge, to go with the next flush."""
@@ -111,7 +111,7 @@ class Sink:
     def add_note(self, note: Control) -> None:
         """Add a note that is flushed as events are."""
         self.note(note)
-        self._accepted()
+        self.accepted()
 
     def notify(self, message: str) -> None:
         """Warn whoever calls next."""
@@ -134,7 +134,10 @@ class Sink:
         with self._lock:
             self.open, self.room = False, 0
         self.flush()
-        self.abandon()
+        if self._failing:
+            self.abandon()
+        elif self._alarm:
+            self._alarm.cancel()
 
     def abandon(self) -> None:
         """Give up on what couldn't be stored."""
@@ -157,7 +160,7 @@ class Sink:
 
     def _queue_limit(self) -> int | None:
         """Where each flush is a new file, or flushes are failing, `max_queue` triggers none."""
-        return self._options.max_queue if self.outlet.store.appendable and not self._failing else None
+        return self._options.max_queue if self.outlet.grows and not self._failing else None
 
     def _make_room(self, points: int) -> bool:
         self._warn()
@@ -176,7 +179,8 @@ class Sink:
             self.lost += points
         return False
 
-    def _accepted(self) -> None:
+    def accepted(self) -> None:
+        """To be called after appending a row, unless `room` is still above 0."""
         limit = self._queue_limit()
         if self.writes_through or not self.open:  # another thread may have closed it just now
             self.flush()
@@ -196,7 +200,7 @@ class Sink:
         self.room = room if attended else 0
 
     def _set_alarm(self) -> None:
-        secs = self._options.flush_interval(self.outlet.store.appendable, time.monotonic() - self._born)
+        secs = self._options.flush_interval(self.outlet.grows, time.monotonic() - self._born)
         self._alarm = Alarm(max(secs, 1.0) if self._failing or not secs else secs, self._tick)
 
     def _tick(self) -> None:
@@ -220,6 +224,8 @@ class Sink:
 
     def _drain(self) -> None:
         with self._flushing:
+            if self._sending:
+                return  # a signal handler is logging, in the middle of this thread's own flush
             if self._unsent:
                 self._send()
             with self._lock:
@@ -232,9 +238,13 @@ class Sink:
                 self._send()
 
     def _send(self) -> None:
-        self.outlet.send(self._unsent)
-        with self._lock:
-            self._unsent, self._unsent_points, self._failing = b"", 0, False
+        try:
+            self._sending = True
+            self.outlet.send(self._unsent)
+            with self._lock:
+                self._unsent, self._unsent_points, self._failing = b"", 0, False
+        finally:
+            self._sending = False
 
     def _explained(self, error: BaseException, advice: str) -> StorageError:
         url = self.outlet.store.location.url
@@ -267,5 +277,4 @@ def _after_fork() -> None:
     _sinks.clear()
 
 
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_after_fork)
+in_forked_child(_after_fork)

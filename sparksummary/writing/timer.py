@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import heapq
 import itertools
-import os
 import threading
 import time
 from collections.abc import Callable
 
 from sparksummary.storage import threads
+from sparksummary.storage.forking import in_forked_child
 
 
 class _Timer:
@@ -72,5 +72,4 @@ def _after_fork() -> None:
     _timer = _Timer()
 
 
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_after_fork)
+in_forked_child(_after_fork)

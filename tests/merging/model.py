@@ -4,6 +4,7 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 
 from sparksummary.merging.headers import Launch
+from tests.merging.runs import now
 
 
 @dataclass
@@ -14,6 +15,7 @@ class Attempt:
     stage: int
     partition: int
     number: int
+    opened: float = field(default_factory=now)
     points: list = field(default_factory=list)  # (scope, key, tag, step, value, weight), in call order
     sealed: bool = False
     reported: bool = False
@@ -27,22 +29,28 @@ def grouped(items, key):
 
 
 def expected(launches, attempts, own):
-    """{tag: [(step, value)]}. `own` maps a launch's id to its original's (tag, step, value) in call order."""
+    """{tag: [(step, value)]}. `own` maps a launch's id to its original's [(tag, step, value, time)]."""
     shown = {}
     for launch in sorted(launches, key=lambda launch: launch.created):
-        if launch.purge_step is not None:
-            shown = {cell: value for cell, value in shown.items() if cell[1] < launch.purge_step}
-        shown |= _staged([attempt for attempt in attempts if attempt.launch == launch])
+        purges = [
+            later for later in launches if later.created > launch.created and later.purge_step is not None
+        ]
+
+        def spared(step, time, purges=purges):
+            return not any(step >= later.purge_step and time < later.created for later in purges)
+
+        shown |= _staged([attempt for attempt in attempts if attempt.launch == launch], spared)
         direct = {}
-        for tag, step, value in own.get(launch.id, ()):
+        for tag, step, value, time in own.get(launch.id, ()):
             direct = {cell: v for cell, v in direct.items() if cell[0] != tag or cell[1] < step}
-            direct[tag, step] = value
+            if spared(step, time):
+                direct[tag, step] = value
         shown |= direct
     by_tag = grouped(sorted(shown.items()), lambda item: item[0][0])
     return {tag: [(step, value) for (_, step), value in items] for tag, items in by_tag.items()}
 
 
-def _staged(attempts):
+def _staged(attempts, spared):
     winners = [
         max(rivals, key=lambda a: (a.reported, a.sealed, len(a.points), a.number))
         for rivals in grouped(attempts, lambda a: (a.site, a.stage, a.partition)).values()
@@ -59,6 +67,7 @@ def _staged(attempts):
         }
         for attempt in winners
         for position, (scope, key, tag, step, value, weight) in enumerate(attempt.points)
+        if spared(step, attempt.opened)
     ]
     kept = []
     for work in grouped(rows, lambda row: (row["cell"], row["scope"], row["source"])).values():

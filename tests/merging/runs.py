@@ -2,6 +2,7 @@
 
 import dataclasses
 import itertools
+import time
 
 from sparksummary import read_scalars
 from sparksummary.merging.headers import Context, Header, Launch, Task
@@ -26,6 +27,15 @@ _OPTIONS = make_options(
     resumable=False,
     on_error=RAISE,
 )
+
+
+def now():
+    """The time, which is different from that of any earlier or later call."""
+    for _ in range(2):
+        moment = time.time()
+        while time.time() == moment:
+            pass
+    return moment
 
 
 class File:
@@ -66,9 +76,7 @@ class Run:
 
     def file(self, worker, launch=LAUNCH, site="site", resumable=False):
         number = next(_count)
-        header = Header(
-            f"{number:06x}", float(number), launch, site, worker, to_policy(self.reduce), resumable
-        )
+        header = Header(f"{number:06x}", now(), launch, site, worker, to_policy(self.reduce), resumable)
         return File(StagedOutlet(self.store, header))
 
     def task(self, partition=0, stage=0, attempt=None, **header):

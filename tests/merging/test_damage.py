@@ -121,6 +121,16 @@ def test_published_points_outlive_their_staged_files(summed):
     assert summed.merge().published == 0
 
 
+def test_published_points_outlive_the_expiry_of_old_staged_files(summed):
+    summed.task(0).log({0: 1, 1: 1})
+    summed.merge()
+    (oldest,) = staged_paths(summed)
+    summed.task(1).log({2: 1})
+    oldest.unlink()
+    summed.merge()
+    assert served(summed.url) == {"x": [(0, 1), (1, 1), (2, 1)]}
+
+
 def test_a_live_merger_notices_that_its_run_was_deleted(summed):
     merger = Merger(summed.store)
     summed.task().log({0: 1})

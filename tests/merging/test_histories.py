@@ -11,7 +11,7 @@ from sparksummary.merging.headers import Launch
 from sparksummary.merging.merger import Merger
 from tests.merging.loaders import PythonLoader, RustLoader
 from tests.merging.model import Attempt, expected
-from tests.merging.runs import Run
+from tests.merging.runs import Run, now
 from tests.support.faults import Faults, SimulatedCrash
 
 pytestmark = pytest.mark.compat
@@ -50,7 +50,7 @@ class History:
 
     def start_launch(self):
         purge_step = self.random.choice([None, None, 3])
-        launch = Launch(f"launch{len(self.launches)}", float(len(self.launches)), purge_step)
+        launch = Launch(f"launch{len(self.launches)}", now(), purge_step)
         self.launches[launch] = self.random.choice(["first", "mean", "sum", "min", "max"])
         self.originals[launch] = self.run.original(launch, purge_step)
 
@@ -92,7 +92,7 @@ class History:
         logged, step = self.own.setdefault(launch.id, []), self.random.randrange(8)
         self.went_back |= any(earlier[0] == tag and earlier[1] >= step for earlier in logged)
         self.originals[launch].log({step: value}, tag)
-        logged.append((tag, step, value))
+        logged.append((tag, step, value, now()))
 
     def merge_live(self):
         self.random.choice(self.mergers).merge(live=self.random.random() < 0.7)

@@ -7,7 +7,7 @@ import pytest
 from sparksummary import read_scalars
 from sparksummary.merging.headers import Launch, Process, Rank, StreamBatch
 from tests.merging.loaders import served
-from tests.merging.runs import LATER, LAUNCH, Run
+from tests.merging.runs import LATER, LAUNCH, Run, now
 
 pytestmark = pytest.mark.compat
 
@@ -73,6 +73,22 @@ def test_a_resumed_attempt_keeps_the_steps_before_its_first(run, kind):
     run.merge()
     assert run.curve() == {**dict.fromkeys(range(10), 0), 10: 1, 11: 1, 12: 2}
     assert run.curve("eval") == ({5: 0, 15: 0} if kind == "new-job" else {5: 0})
+
+
+def test_each_key_resumes_from_its_own_checkpoint(summed):
+    first, second = summed.task(resumable=True), summed.task(resumable=True)
+    first.log(dict.fromkeys(range(4), 1), key="done").log(dict.fromkeys(range(3), 10), key="resumed")
+    second.log(dict.fromkeys(range(2, 4), 10), key="resumed").log(dict.fromkeys(range(4), 100), key="new")
+    summed.merge()
+    assert summed.curve() == dict.fromkeys(range(4), 111)
+
+
+def test_a_pool_workers_chunks_all_count(summed):
+    for worker in (Process("worker", pooled=True), Rank(0, "job", 0, pooled=True)):
+        for chunk in "ab":
+            summed.file(worker, site=chunk).log({0: 1})
+    summed.merge()
+    assert summed.curve() == {0: 4}
 
 
 def test_one_computation_counts(summed):
@@ -208,7 +224,7 @@ def test_the_latest_launch_replaces_only_its_own_steps(summed):
 def test_purge_step_drops_the_earlier_launches_tails(summed):
     summed.task().log({1: 1, 2: 2, 3: 3}).log({1: 1, 5: 5}, "y")
     summed.merge()
-    summed.task(launch=Launch("resumed", 200.0, purge_step=2)).log({2: 20})
+    summed.task(launch=Launch("resumed", now(), purge_step=2)).log({2: 20})
     report = summed.merge()
     assert served(summed.url) == {"x": [(1, 1), (2, 20)], "y": [(1, 1)]}
     assert (report.dropped["launch"], report.warnings) == (3, ())

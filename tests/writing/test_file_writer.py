@@ -88,6 +88,66 @@ def test_closing_one_writer_leaves_the_others_working(tmp_path):
     assert curve(tmp_path) == {0: 1, 1: 2}
 
 
+def test_purge_step_spares_what_a_running_writer_logs_later(tmp_path):
+    with FileWriter(tmp_path, purge_step=0) as first, FileWriter(tmp_path, purge_step=0):
+        first.add_summary(scalar(1), 0).scope("staged").add_summary(scalar(2), 1)
+    assert curve(tmp_path) == {0: 1, 1: 2}
+
+
+def test_two_writers_that_take_turns_stop_making_a_file_per_queue(tmp_path):
+    with SummaryWriter(tmp_path, max_queue=0) as first, SummaryWriter(tmp_path, max_queue=0) as second:
+        for step in range(100):
+            first.add_scalar("a", 1, step)
+            second.add_scalar("b", 1, step)
+    assert read_scalars(tmp_path).num_rows == 200
+    assert len(list(tmp_path.iterdir())) < 10
+
+
+def test_closing_loses_no_point_of_another_thread(tmp_path):
+    def log(tag):
+        for step in range(20_000):
+            writer.add_scalar(tag, 1.0, step)
+
+    with SummaryWriter(tmp_path) as writer:
+        threads = [threading.Thread(target=log, args=(tag,)) for tag in "ab"]
+        for thread in threads:
+            thread.start()
+        while any(thread.is_alive() for thread in threads):
+            writer.close()
+    assert read_scalars(tmp_path).num_rows == 40_000
+
+
+def test_an_event_that_was_read_back_and_changed_is_logged_as_changed(tmp_path):
+    with SummaryWriter(tmp_path / "old") as writer:
+        writer.add_scalar_series("x", [0.1, 0.1], [0, 1])
+    _, same, changed = events(tmp_path / "old")
+    changed.summary.value[0].simple_value = 5
+    FileWriter(tmp_path / "new").add_event(same).add_event(changed).close()
+    assert curve(tmp_path / "new") == {0: 0.1, 1: 5}
+
+
+def test_keys_nest(tmp_path):
+    with SummaryWriter(tmp_path, reduce="sum") as writer:
+        for outer in "ab":
+            copy.deepcopy(writer).for_key(outer).for_key(1).add_summary(scalar(1), 0).flush()
+    assert curve(tmp_path) == {0: 2}
+
+
+def test_an_argument_outranks_its_setting_even_if_it_is_the_default(tmp_path, monkeypatch):
+    monkeypatch.setenv("SPARKSUMMARY_RESUMABLE", "true")
+    for given, resumable in ({}, True), ({"resumable": False}, False):
+        with FileWriter(tmp_path, **given) as writer:
+            assert writer._role.recipe.options.resumable is resumable
+
+
+def test_a_receipt_after_the_close_brings_another_merge(tmp_path):
+    with FileWriter(tmp_path, merge_secs=0.01) as writer:
+        task = copy.deepcopy(writer)
+    task.add_summary(scalar(1), 0).flush()
+    writer._role._inbox.on_receipt()
+    assert poll(lambda: curve(tmp_path) == {0: 1})
+
+
 def test_a_closed_writer_refuses_events_until_it_is_reopened(tmp_path):
     with FileWriter(tmp_path) as writer:
         writer.add_summary(scalar(1), 0)

@@ -96,6 +96,35 @@ def test_on_error_warn_finishes_in_bounded_memory_and_counts_the_loss(
     assert len(caught) <= 4
 
 
+@pytest.mark.parametrize("when", ["before", "after"])
+def test_on_error_warn_loses_nothing_to_one_failure_at_the_start(tmp_path, disk, when):
+    disk.when, disk.at_call, disk.times = when, 0, 1
+    with pytest.warns(SparkSummaryWarning, match="cannot start a file") as caught:
+        writer = SummaryWriter(tmp_path, on_error="warn")
+    with writer:
+        writer.add_scalar("x", 1, 0)
+        writer.flush()
+        with pickle.loads(pickle.dumps(writer)) as task:
+            task.add_scalar("x", 1, 1)
+    assert (curve(tmp_path), writer.report.ok, caught[0].filename) == ({0: 1, 1: 1}, True, __file__)
+
+
+def test_a_signal_handler_may_log_and_close_in_the_middle_of_a_flush(tmp_path, disk):
+    def handle(*_):
+        disk.on_call = None
+        writer.add_scalar("x", 2, 1)
+        writer.close()
+
+    writer = SummaryWriter(tmp_path, max_queue=0)
+    previous = signal.signal(signal.SIGUSR1, handle)
+    disk.on_call = lambda verb, url: verb == "append" and signal.raise_signal(signal.SIGUSR1)
+    with pytest.warns(SparkSummaryWarning, match="interrupted"):
+        writer.add_scalar("x", 1, 0)
+    signal.signal(signal.SIGUSR1, previous)
+    assert poll(lambda: writer.report)
+    assert served(tmp_path) == {"x": [(0, 1), (1, 2)]}
+
+
 def test_a_slow_store_slows_the_caller_instead_of_growing_the_buffer(tmp_path, disk):
     waiting, go_on, logged = threading.Event(), threading.Event(), []
 

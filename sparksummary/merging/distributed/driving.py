@@ -78,8 +78,8 @@ class DistributedState(RunState):
                 if damage:
                     self.staging.files[name] = held = self.staging.hold(name)
                     held.scanner.damage = damage
-        self.view.read(listing.sizes, self.catalog.launches)  # its launches may purge or outrank staged ones
-        self.catalog.settle()
+        self.view.read(listing.sizes, self.catalog.knows)  # its launches may purge or outrank staged ones
+        self.catalog.judge()
         samples.sort()
         ranges = max(self._context.defaultParallelism, len(samples) * SAMPLE_BYTES // TASK_BYTES)
         borders = {samples[len(samples) * part // ranges] for part in range(1, ranges)} if samples else set()
