@@ -103,9 +103,9 @@ def test_closing_a_writer_for_each_row_costs_one_file_for_each_task(spark, run):
     assert total(run) == ROWS
 
 
-def test_two_operators_in_one_task_both_count(session, run):
+def test_two_operators_in_one_task_both_count(any_spark, run):
     with summing(run) as writer:
-        counted(counted(table(session), writer), writer).collect()
+        counted(counted(table(any_spark), writer), writer).collect()
     assert total(run) == 2 * ROWS
 
 

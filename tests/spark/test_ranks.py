@@ -11,7 +11,7 @@ from sparksummary import SummaryWriter, read_scalars
 from tests.spark import replicas
 from tests.spark.counting import curve
 
-pytestmark = [pytest.mark.compat, pytest.mark.filterwarnings("error::sparksummary.SparkSummaryWarning")]
+pytestmark = pytest.mark.filterwarnings("error::sparksummary.SparkSummaryWarning")
 
 
 def ship(writer, path):
@@ -42,6 +42,7 @@ def values(run):
     return list(found)
 
 
+@pytest.mark.compat
 def test_the_source_is_the_rank_and_its_exit_stores_what_it_logged(run, tmp_path):
     with SummaryWriter(run, reduce="mean") as writer:
         run_ranks(ship(writer, tmp_path / "writer"), range(3), [10, 20])

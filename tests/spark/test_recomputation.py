@@ -59,9 +59,9 @@ def test_an_rdd_that_is_computed_again_counts_once(spark, run, actions):
     assert writer.report.dropped["computation"] > 0
 
 
-def test_two_actions_on_a_frame_count_once_and_a_sum_says_so(session, run):
+def test_two_actions_on_a_frame_count_once_and_a_sum_says_so(any_spark, run):
     writer = summing(run)
-    frame = counted(table(session), writer)
+    frame = counted(table(any_spark), writer)
     frame.collect()
     frame.count()
     with pytest.warns(SparkSummaryWarning, match=r"tag 'rows'.*cache\(\).*scope"):
@@ -69,9 +69,9 @@ def test_two_actions_on_a_frame_count_once_and_a_sum_says_so(session, run):
     assert (total(run), writer.report.dropped["computation"]) == (ROWS, ROWS)
 
 
-def test_the_sampling_pass_of_order_by_counts_once(session, run):
+def test_the_sampling_pass_of_order_by_counts_once(any_spark, run):
     with summing(run) as writer:
-        counted(table(session), writer).orderBy(col("id").desc()).collect()
+        counted(table(any_spark), writer).orderBy(col("id").desc()).collect()
     assert (total(run), writer.report.dropped["computation"]) == (ROWS, ROWS)
 
 
@@ -101,9 +101,9 @@ def test_coalesced_rdd_partitions_all_count(spark, run):
     assert total(run) == ROWS
 
 
-def test_coalesced_frame_partitions_all_count(session, run):
+def test_coalesced_frame_partitions_all_count(any_spark, run):
     with summing(run) as writer:
-        counted(table(session, ROWS, 3), writer).coalesce(1).collect()
+        counted(table(any_spark, ROWS, 3), writer).coalesce(1).collect()
     assert total(run) == ROWS
 
 

@@ -1,6 +1,7 @@
 """Every row counts once, however a task's first attempt ended."""
 
 import os
+import resource
 import signal
 
 import pytest
@@ -63,6 +64,20 @@ def test_an_attempt_that_failed_after_closing_its_writer_loses(session, run):
         assert (total(logdir), report.dropped["attempt"]) == (ROWS, HALF + 7)
 
 
+@pytest.mark.compat
+def test_a_task_whose_points_cannot_be_stored_at_its_end_is_retried(spark, run):
+    def count_rows(rows):
+        for _ in rows:
+            count(writer)
+        if doomed():
+            resource.setrlimit(resource.RLIMIT_FSIZE, (0, 0))  # this worker can write to no file
+        yield TaskContext.get().attemptNumber()
+
+    with summing(run, flush_secs=3600) as writer:
+        attempts = numbers(spark).mapPartitions(count_rows).collect()
+    assert (attempts, total(run), writer.report.ok) == ([1, 0], ROWS, True)
+
+
 def failing_downstream(frame):
     """The first attempt at partition 0 fails in a later Python worker, once the earlier one has finished."""
 
@@ -74,9 +89,9 @@ def failing_downstream(frame):
     return frame.mapInArrow(fail_at_the_end, frame.schema)
 
 
-def test_a_sealed_attempt_that_failed_further_on_counts_once(session, run):
+def test_a_sealed_attempt_that_failed_further_on_counts_once(any_spark, run):
     with summing(run) as writer:
-        failing_downstream(counted(table(session), writer)).collect()
+        failing_downstream(counted(table(any_spark), writer)).collect()
     assert (total(run), writer.report.dropped["attempt"]) == (ROWS, HALF)
 
 
@@ -93,7 +108,7 @@ def test_the_attempt_that_spark_accepted_beats_a_sealed_one_with_more_points(spa
     assert merge(run).published == 0, "a merge without the driver's memory chose another attempt"
 
 
-def test_an_attempt_whose_jvm_part_failed_counts_once(session, run):
+def test_an_attempt_whose_jvm_part_failed_counts_once(any_spark, run):
     @udf("boolean")
     def is_doomed(row):
         count(writer)
@@ -102,7 +117,7 @@ def test_an_attempt_whose_jvm_part_failed_counts_once(session, run):
         return row == HALF - 1 and doomed()
 
     with summing(run) as writer:
-        rows = table(session).select(is_doomed.asNondeterministic()("id").alias("doomed"))
+        rows = table(any_spark).select(is_doomed.asNondeterministic()("id").alias("doomed"))
         rows.selectExpr("assert_true(not doomed)").collect()
     assert (total(run), writer.report.dropped["attempt"]) == (ROWS, HALF)
 
@@ -155,9 +170,9 @@ def test_a_second_attempt_at_a_stage_counts_once(spark, run, tmp_path):
     assert writer.report.dropped["attempt"] > HALF
 
 
-def test_a_failed_attempt_counts_when_its_retry_reads_the_cache(session, run):
+def test_a_failed_attempt_counts_when_its_retry_reads_the_cache(any_spark, run):
     with summing(run) as writer:
-        cached = counted(table(session), writer).cache()
+        cached = counted(table(any_spark), writer).cache()
         failing_downstream(cached).collect()
         cached.unpersist()
     assert total(run) == ROWS
