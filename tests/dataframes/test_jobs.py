@@ -80,7 +80,7 @@ def test_ten_thousand_groups_stay_one_run(tmp_path, run):
 def test_stream_metrics(tmp_path, run):
     submit(JOBS / "stream_metrics.py", run, "--batches", 2, cwd=tmp_path)
     logged = curves(run)
-    assert list(logged["orders/numInputRows"].items())[:2] == [(0, 500), (1, 500)]
+    assert logged["orders/numInputRows"] == {0: 500, 1: 500}
     for batch in (0, 1):
         assert logged["customers/total/count"][batch] == logged["orders/state/numRowsUpdated"][batch]
-        assert 20 < logged["orders/observed/orders/mean_amount"][batch] < 41
+        assert 20 < logged["orders/observed/input/mean_amount"][batch] < 41

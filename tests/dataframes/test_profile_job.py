@@ -24,7 +24,8 @@ def _uncache(request):
     [
         pytest.param(
             "\ufeffSales report;;\r\nday;all\r\n\r\nday ;city;price;member;\r\n"
-            '2024-03-01;"Köln; ""Altstadt""";1.234,5;TRUE;\r\n;;;;\n  \n2024-03-02;"a\nb";n/a;false;""\r\n\r\n',
+            '2024-03-01;"Köln; ""Altstadt""";1.234,5;TRUE;\r\n'
+            ';;;;\n  \n2024-03-02;"a\nb";n/a;false;""\r\n\r\n',
             ",",
             id="bom-titles-semicolons-blanks-mixed-line-ends",
         ),
