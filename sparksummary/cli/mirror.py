@@ -13,7 +13,7 @@ from sparksummary._proto.plugins_pb2 import ProjectorConfig
 from sparksummary.cli.downloads import Copy, Downloads
 from sparksummary.cli.mirrored_run import MirroredRun
 from sparksummary.cli.survey import below
-from sparksummary.format.names import STAGING_DIR, is_event_file
+from sparksummary.format.names import STAGING_DIR, holds_events, is_event_file
 from sparksummary.storage.store import Entry, Store
 from sparksummary.summaries.embedding import PROJECTOR_CONFIG
 
@@ -38,7 +38,7 @@ class Mirror:
         runs: dict[str, dict[str, Copy]] = {}
         for path, entry in listed.items():
             run, _, name = path.rpartition("/")
-            if is_event_file(name) and not name.endswith(".crc"):
+            if holds_events(name):
                 runs.setdefault(run or ".", {})[path] = Copy(entry.size)
         for run in sorted(self.runs.keys() - runs.keys(), reverse=True):
             self.runs.pop(run).path.unlink()

@@ -4,7 +4,7 @@ import collections
 from dataclasses import dataclass, field
 
 from sparksummary.errors import StorageError
-from sparksummary.format.names import STAGING_DIR, is_event_file
+from sparksummary.format.names import STAGING_DIR, holds_events
 from sparksummary.merging.headers import STAGED_SUFFIX, Control, first_record, is_marker
 from sparksummary.merging.listing import EACH_SUFFIX
 from sparksummary.merging.reductions import Policy
@@ -41,7 +41,7 @@ def survey(store: Store) -> dict[str, RunFiles]:
                 runs[parent or "."].staged.append(entry)
         elif is_marker(name):
             runs[directory or "."].markers.append(entry)
-        elif is_event_file(name) and not name.endswith(".crc"):
+        elif holds_events(name):
             runs[directory or "."].events.append(entry)
     if not runs:
         require_directory(store)

@@ -20,6 +20,11 @@ def is_event_file(basename: str) -> bool:
     return "tfevents" in basename
 
 
+def holds_events(basename: str) -> bool:
+    """An event file, and not the `.NAME.crc` that Hadoop's local file system puts beside one it copies."""
+    return is_event_file(basename) and not (basename.startswith(".") and basename.endswith(".crc"))
+
+
 def next_event_file_name(existing: Iterable[str], now: float, suffix: str = "") -> str:
     """Return a name that no other call returns and that sorts after every event file in `existing`.
 

@@ -95,14 +95,6 @@ def concatenate(tags: Sequence[str], parts: Sequence[Scalars]) -> Scalars:
     )
 
 
-def record_sizes(scalars: Scalars) -> NDArray[np.int64]:
-    """The number of bytes that `encode_scalars` gives each row."""
-    columns = _checked(scalars)
-    names = _Names(columns)
-    sizes: NDArray[np.int64] = names.sizes.take(columns.tag) + varint_widths(columns.step)
-    return sizes + _fixed_bytes(columns)
-
-
 def encode_scalars(scalars: Scalars) -> bytes | memoryview:
     """Return one framed record per row, in order. A value beyond float32 is infinite in `simple_value`."""
     columns = _checked(scalars)

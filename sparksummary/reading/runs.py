@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 
-from sparksummary.format.names import STAGING_DIR, is_event_file
+from sparksummary.format.names import STAGING_DIR, holds_events
 from sparksummary.storage.store import Entry, Store
 
 
@@ -15,11 +15,6 @@ def find_runs(store: Store) -> dict[str, list[Entry]]:
     runs = defaultdict(list)
     for entry in store.walk(skip={STAGING_DIR}):
         run, _, name = entry.name.rpartition("/")
-        if is_event_file(name) and not _is_hadoop_checksum(name):
+        if holds_events(name):
             runs[run or "."].append(entry._replace(name=name))
     return {run: sorted(runs[run]) for run in sorted(runs)}
-
-
-def _is_hadoop_checksum(name: str) -> bool:
-    """Hadoop's local file system puts `.NAME.crc` beside each file it copies."""
-    return name.startswith(".") and name.endswith(".crc")

@@ -207,7 +207,6 @@ def check_encoding(seed):
         data = bytes(scalars.encode_scalars(columns))
     records, damage, torn = by_hand.split(data)
     assert (len(records), damage, torn) == (count, [], 0), seed
-    assert [len(payload) + 16 for _, payload in records] == scalars.record_sizes(columns).tolist(), seed
     with np.errstate(all="ignore"):
         narrow = columns.value.astype(np.float32).tolist()
     for row, (_, payload) in enumerate(records):
