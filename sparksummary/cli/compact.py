@@ -1,6 +1,7 @@
 """`sparksummary compact`."""
 
 import dataclasses
+import os
 from typing import Any
 
 import click
@@ -18,7 +19,7 @@ from sparksummary.storage.urls import resolve
 @click.command("compact")
 @click.argument("logdir")
 @options.reduce
-@click.option("--force", is_flag=True, help="Also compact runs that look live, such as a killed driver's.")
+@click.option("--force", is_flag=True, help="Also compact runs that look live, or whose steps go back.")
 @options.as_json
 @options.storage_options
 def command(
@@ -28,7 +29,8 @@ def command(
 
     It merges, stores the points that survive, and then deletes the other event files and the staged files.
     After that the run can't be merged another way or drawn by source. It is safe to interrupt: run it again.
-    Live runs are refused, and damaged files are moved to _damaged/ in their run.
+    Live runs are refused, and so are those that would lose points because a tag's steps repeat or go back.
+    Damaged files are moved to _damaged/ in their run.
 
     \b
       sparksummary compact s3a://logs/run1
@@ -61,13 +63,15 @@ def compact(
     for name in [name for name, files in runs.items() if files.made_by_each(name)]:
         del runs[name]
         runs.setdefault(name.rpartition("/")[0] or ".", RunFiles())
+    if logdir.location.is_local:
+        runs = _without_aliases(logdir.location.path, runs)
 
     done, failures = [], {}
     # Sub-runs go first, while their parents' files still say who wrote them.
     for name in sorted(runs, key=lambda name: (name != ".", name), reverse=True):
         run = logdir.child(name)
         try:
-            compaction = Compaction(run, name, runs[name])
+            compaction = Compaction(run, name, runs[name], force)
             if not force and (sign := liveness.sign_of_life(run, runs[name], compaction.controls)):
                 advice = "If nothing writes to it any more, pass --force."
                 failures[name] = f"{run.location.url} may be live, so it was left alone: {sign}. {advice}"
@@ -76,6 +80,16 @@ def compact(
         except OSError as error:
             failures[name] = str(error)
     return sorted(done, key=lambda result: result.run), dict(sorted(failures.items()))
+
+
+def _without_aliases(top: str, runs: dict[str, RunFiles]) -> dict[str, RunFiles]:
+    """A link, such as `latest`, gives a run a second name. Keep one for each, its own if that is here."""
+    names: dict[str, str] = {}
+    for name in runs:
+        path = os.path.normpath(os.path.join(os.path.realpath(top), name))
+        if (real := os.path.realpath(path)) == path or real not in names:
+            names[real] = name
+    return {name: runs[name] for name in names.values()}
 
 
 def _print(result: Compacted) -> None:

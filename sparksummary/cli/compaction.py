@@ -16,7 +16,7 @@ import time
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
-from sparksummary.cli.contents import Contents
+from sparksummary.cli.contents import Contents, WatchedContents
 from sparksummary.cli.storing import make_durable, mapped
 from sparksummary.cli.survey import RunFiles, below, last_reduce, read_controls
 from sparksummary.errors import StorageError
@@ -39,6 +39,7 @@ DAMAGED_DIR = "_damaged"
 
 _LAUNCH_PREFIX = "compacted-"
 _MOMENT = 0.001
+_NAMED_TAGS = 5
 
 
 @dataclass
@@ -60,10 +61,11 @@ class Compacted:
 class Compaction:
     """Of one run. Paths are relative to it."""
 
-    def __init__(self, run: Store, name: str, files: RunFiles) -> None:
+    def __init__(self, run: Store, name: str, files: RunFiles, force: bool) -> None:
         self._began = time.time()  # a writer that starts from now on is a later launch
         self._run = run
         self._files = files
+        self._force = force
         self._sizes = list_run(run).sizes
         self._staged = {entry.name: entry.size for entry in files.staged}
         self._damaged: list[str] = []
@@ -128,10 +130,10 @@ class Compaction:
             directories.setdefault(directory, {})[name] = size
         for directory in sorted(directories, reverse=True):
             contents = self._read(directory, directories[directory])
+            self._check_overtaken(contents.overtaken_tags())
             self._write(directory, directories[directory], contents, created + _MOMENT * bool(directory))
         if not self._is_unchanged():
-            for path in sorted(self._created, key=lambda path: "/" in path):
-                self._run.delete(path)
+            self._take_back()
             raise self._written_meanwhile()
         for path in self._damaged:
             self._set_aside(path)
@@ -141,8 +143,27 @@ class Compaction:
         sidecars = {f".{path}.crc" for path in self._sizes} & {entry.name for entry in self._run.list()}
         self._delete(dict.fromkeys(sidecars))
 
-    def _read(self, directory: str, sizes: Mapping[str, int]) -> Contents:
-        contents, store = Contents(SeriesIndex()), self._run.child(directory)
+    def _check_overtaken(self, tags: list[str]) -> None:
+        """Such points may be all the epochs but one, or another process's, so only `force` deletes them."""
+        if not tags:
+            return
+        named = ", ".join(map(repr, tags[:_NAMED_TAGS])) + " and more" * (len(tags) > _NAMED_TAGS)
+        problem = f"in {self._run.location.url}, the steps of {named} repeat or go back without a restart"
+        if self._force:
+            self._result.warnings.append(f"{problem}. The points that later ones overtook were deleted.")
+            return
+        self._take_back()
+        raise StorageError(
+            f"{problem}, so compacting would delete the points that later ones overtook. No point was "
+            "deleted. `sparksummary export --raw` reads them. To compact anyway, pass --force."
+        )
+
+    def _take_back(self) -> None:
+        for path in sorted(self._created, key=lambda path: "/" in path):
+            self._run.delete(path)
+
+    def _read(self, directory: str, sizes: Mapping[str, int]) -> WatchedContents:
+        contents, store = WatchedContents(SeriesIndex()), self._run.child(directory)
         for file, chunks in stream([File(directory, store, name, size) for name, size in sizes.items()]):
             damage = []
             for batch in contents.decode(file.url, chunks):

@@ -19,6 +19,8 @@ from sparksummary.reading.decoding import Batch, EventDecoder, tag_of
 from sparksummary.reading.restarts import is_start, survivors
 from sparksummary.summaries.numbers import MIN_STEP
 
+_SETTINGS = ("hparams", "layout", "embedding")  # these kinds are logged again in order to replace them
+
 
 class Outline(SeriesIndex):
     """For when only scalars' values matter. Images and the like are then not copied to temporary files."""
@@ -65,7 +67,7 @@ class Contents:
         for offset, step in starts:
             before = rows["offset"] < offset
             self._add_rows(pick(rows, before))
-            self.voided |= self._erase(Ranges.everywhere(len(self.index), step))
+            self._restart(step)
             rows = pick(rows, ~before)
         self._add_rows(rows)
 
@@ -94,6 +96,9 @@ class Contents:
         self.loose.pop(blob, None)
         self.loose[blob] = event.step
 
+    def _restart(self, step: int) -> None:
+        self.voided |= self._erase(self.everything(step))
+
     def _add_rows(self, rows: Rows) -> None:
         """Each series' rows are in file order."""
         if len(rows):
@@ -111,3 +116,21 @@ class Contents:
                 erased |= Ranges.around(points)
             self.extent = self.extent.before(onward)
         return erased
+
+
+class WatchedContents(Contents):
+    """Also knows which tags lost points to a repeated or backward step, that no restart made void anyway."""
+
+    def overtaken_tags(self) -> list[str]:
+        series = (self.index.items[number] for number in np.flatnonzero(self.overtaken.filled()))
+        return sorted({one.tag for one in series if one.kind not in _SETTINGS})
+
+    def _restart(self, step: int) -> None:
+        super()._restart(step)
+        self.overtaken = self.overtaken.before(self.everything(step))
+
+    def _add_rows(self, rows: Rows) -> None:
+        dropped = np.ones(len(rows), np.bool_)
+        dropped[survivors(rows["series"], np.ascontiguousarray(rows["step"]))] = False
+        self.overtaken |= Ranges.around(pick(rows, dropped))
+        super()._add_rows(rows)

@@ -68,7 +68,7 @@ def command(path: str, limit: int, as_json: bool, storage_options: dict[str, Any
 
     It checks every checksum, staged files included, that steps rise within each tag unless a restart or a
     rewind says otherwise, and that wall times are finite. A torn tail is noted, and is no fault. It exits
-    with 3 if there are faults, which `compact` clears.
+    with 3 if there are faults, which `compact --force` clears.
 
     \b
       sparksummary verify s3a://logs/run1

@@ -16,7 +16,7 @@ from sparksummary.merging.headers import Launch
 from sparksummary.storage.urls import resolve
 from tests.cli.commands import append, call, files_in, flip, record, scalars, start
 from tests.merging.loaders import served
-from tests.merging.runs import LATER, Run, curve, curves
+from tests.merging.runs import Run, curve, curves, now
 from tests.summaries.every_kind import log_every_kind
 from tests.support.faults import Faults, SimulatedCrash
 
@@ -36,12 +36,13 @@ def tangled_run(path):
     """It has a lost attempt with steps of its own, a purge, a rewind, sub-runs and points not yet merged."""
     run = Run(path, {"apart": "each", "*": "mean"})
     run.original().log({-5: 1, 0: 1, 1: 1, 9: 9}).log({0: 0.1}, "own")
-    run.task(0, launch=LATER).log({-9: 99, 50: 99})
-    winner = run.task(0, launch=LATER).log({1: 1, 2: 2, 3: 3}).log({1: 7}, "apart").seal()
+    later = Launch("second", now())  # its purge spares files that are begun after it
+    run.task(0, launch=later).log({-9: 99, 50: 99})
+    winner = run.task(0, launch=later).log({1: 1, 2: 2, 3: 3}).log({1: 7}, "apart").seal()
     run.report(winner)
-    run.original(LATER, purge_step=1)
+    run.original(later, purge_step=1)
     run.merge()
-    run.task(1, launch=LATER).log({1: 3, 2: 4}).log({1: 8}, "apart").seal()
+    run.task(1, launch=later).log({1: 3, 2: 4}).log({1: 8}, "apart").seal()
     return {
         (".", "own"): {0: 0.1},
         (".", "x"): {-5: 1, 0: 1, 1: 2, 2: 3, 3: 3},
@@ -255,3 +256,40 @@ def test_what_could_not_be_read_is_set_aside(tmp_path):
     assert sorted(files_in(tmp_path / "_damaged").values()) == unread
     assert event_files(tmp_path) == ["."]
     assert list(curve(tmp_path, strict=True)) == [0, 2, 3, 5]
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        pytest.param([[0, 1, 0, 1]], id="each-epoch-from-zero"),
+        pytest.param([[0, 0]], id="no-step"),
+        pytest.param([[1, 3, 5], [2, 4]], id="two-processes"),
+    ],
+)
+def test_points_that_no_restart_explains_are_deleted_only_by_force(tmp_path, files):
+    for number, steps in enumerate(files):
+        append(tmp_path, number, scalars([(step, 1) for step in steps]), record(), start(9))
+    age(tmp_path)
+    before, shown = files_in(tmp_path), curves(tmp_path)
+    assert "steps of 'x' repeat or go back" in call("compact", tmp_path, code=1).err
+    assert files_in(tmp_path) == before
+    assert "were deleted" in call("compact", tmp_path, "--force").err
+    assert curves(tmp_path, raw=True) == shown
+
+
+@pytest.mark.filterwarnings("ignore:merging")
+def test_a_job_that_was_run_again_needs_no_force(tmp_path):
+    for value, steps in (1, [0, 1, 2]), (2, [1]):
+        with SummaryWriter(tmp_path) as writer:
+            writer.add_scalar_series("x", [value] * len(steps), steps)
+            for _ in range(2):
+                writer.add_hparams({"rate": value}, {}, run_name=".")
+    call("compact", tmp_path)
+    assert curve(tmp_path) == {0: 1, 1: 2, 2: 1}
+
+
+def test_a_run_that_a_link_names_again_is_compacted_once(tmp_path):
+    SummaryWriter(tmp_path / "run").close()
+    for name in ("latest", "winner"):
+        (tmp_path / name).symlink_to("run")
+    assert [run["run"] for run in call("compact", tmp_path, "--json").json["runs"]] == ["run"]

@@ -6,6 +6,7 @@ import io
 
 import pytest
 
+from sparksummary.cli.compact import compact
 from tests.cli.commands import HEADER, flip, scalars, spawn
 from tests.merging.runs import Run, curves
 
@@ -52,7 +53,7 @@ def test_a_job_is_listed_merged_drawn_exported_aggregated_and_compacted(logdir):
         ("max", "x"): {0: 4, 1: 8},
     }
 
-    assert "pass --force" in run("compact", job.url, code=1).err
+    assert "pass --force" in compact(job.store)[1]["."]
     assert run("compact", job.url, "--force", "--json").json["runs"][0]["files_after"] == 1
     assert len(job.files()) == 1
     assert job.curve() == {0: 2, 1: 4}
