@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 
 from sparksummary.cli import options, terminal
 from sparksummary.cli.curves import Curve, curves_of
+from sparksummary.cli.ls import warn_of_unmerged
 from sparksummary.cli.progress import Meter, progress
 from sparksummary.format.names import is_event_file, next_event_file_name
 from sparksummary.format.scalars import Scalars, concatenate, encode_scalars
@@ -108,10 +109,13 @@ def _read(sources: Sequence[Location], target: Location, tags: Sequence[str], me
             terminal.warn(f"{source.url} is where the result goes, so it is left out.")
             continue
         curves = curves_of(read_scalars(meter.watch(source), tags=tags or None))
+        warn_of_unmerged(meter.watch(source).open())
         inputs = [curve for curve in curves if not f"{source.child(curve.run).url}/".startswith(results)]
         if not inputs:
             under = f" under {', '.join(map(repr, tags))}" if tags else ""
             raise FileNotFoundError(f"{source.url} has no scalars{under}, so nothing was written.")
+        if len(sources) == 1:
+            _warn_of_mixing(source.url, inputs)
         for curve in inputs:
             samples[curve.run if len(sources) > 1 else "."][curve.tag].append(curve)
     if not any(len(curves) > 1 for by_tag in samples.values() for curves in by_tag.values()):
@@ -119,6 +123,17 @@ def _read(sources: Sequence[Location], target: Location, tags: Sequence[str], me
     if missing := [tag for tag in tags if not any(tag in by_tag for by_tag in samples.values())]:
         terminal.warn(f"no run has scalars under {', '.join(map(repr, missing))}.")
     return samples
+
+
+def _warn_of_mixing(url: str, curves: Sequence[Curve]) -> None:
+    """As when each seed's directory has `train` and `validation`, with the same tags."""
+    names = collections.defaultdict(set)
+    for curve in curves:
+        top, _, sub_run = curve.run.partition("/")
+        names[top, curve.tag].add(sub_run)
+    if len({top for top, _ in names}) > 1 and (mixed := [one for one in names.values() if len(one) > 1]):
+        first, second = sorted(name or "." for name in mixed[0])[:2]
+        terminal.warn(f"the sub-runs {first!r} and {second!r} are mixed. To keep them apart, pass {url}/*")
 
 
 def _holds_others(source: Location, results: tuple[str, ...]) -> bool:

@@ -14,13 +14,17 @@ import numpy as np
 
 from sparksummary._proto.event_pb2 import Event
 from sparksummary.cli import options, terminal
+from sparksummary.cli.ls import warn_of_unmerged
 from sparksummary.cli.progress import MeteredLocation, progress
 from sparksummary.cli.storing import mapped
 from sparksummary.errors import StorageError
+from sparksummary.format.names import is_event_file
 from sparksummary.merging.by_source import read_scalars
 from sparksummary.merging.report import printable
 from sparksummary.reading import arrow
+from sparksummary.reading.decoding import tag_of
 from sparksummary.reading.events import read_events
+from sparksummary.reading.reporting import DamageWarning, warn_caller
 from sparksummary.reading.tables import read_histograms
 from sparksummary.storage.store import Store
 from sparksummary.storage.urls import resolve
@@ -89,6 +93,8 @@ def command(
         else:
             table = read_scalars(source, tags=tags or None, raw=raw, by_source=by_source)
         _warn_of_missing(tags, set(table["tag"].unique().to_pylist()), source.url)
+        if not by_source:
+            warn_of_unmerged(source.open())
         return table
 
     location = resolve(logdir, storage_options)
@@ -98,6 +104,8 @@ def command(
         _write_csv(table, sys.stdout.buffer, printable if sys.stdout.isatty() else str)
         return
     target = resolve(out, storage_options).open()
+    if target.location.url == location.url or is_event_file(target.location.path.rpartition("/")[2]):
+        raise click.UsageError("OUT can't be LOGDIR itself, or have 'tfevents' in its name.")
     _check_free(target, force)
     with progress("Exporting") as meter, tempfile.TemporaryDirectory(prefix="sparksummary-") as scratch:
         source, path = meter.watch(location), os.path.join(scratch, "out")
@@ -145,15 +153,19 @@ def _to_sqlite(source: MeteredLocation, tags: Sequence[str], path: str) -> int:
     found: set[str] = set()
 
     def noted(pair: tuple[str, Event]) -> Event:
-        found.update(value.tag or value.node_name for value in pair[1].summary.value)
+        found.update(map(tag_of, pair[1].summary.value))
         return pair[1]
+
+    def skipped(problem: str) -> None:
+        warn_caller(f"run {run!r}: left out {problem}.", DamageWarning)
 
     with Database(path) as database:
         for run, pairs in itertools.groupby(read_events(source, tags=tags or None), lambda pair: pair[0]):
             run_id = database.open_run(run.encode(errors="backslashreplace").decode())
-            rows += database.add_events(run_id, map(noted, pairs))
+            rows += database.add_events(run_id, map(noted, pairs), skipped)
             database.finish_run(run_id)
     _warn_of_missing(tags, found, source.url)
+    warn_of_unmerged(source.open())
     return rows
 
 

@@ -11,6 +11,7 @@ from sparksummary.cli import options, terminal
 from sparksummary.cli.contents import Contents, Outline
 from sparksummary.cli.progress import progress
 from sparksummary.cli.survey import RunFiles, below, last_reduce, read_controls, survey
+from sparksummary.format.names import STAGING_DIR
 from sparksummary.merging.columns import groups, opens, sort_cells
 from sparksummary.merging.listing import list_run
 from sparksummary.merging.planning import differences
@@ -84,6 +85,30 @@ def list_runs(store: Store) -> list[Run]:
     for run in runs.values():
         run.tags.sort(key=lambda tag: (tag.tag, tag.kind))
     return [runs[name] for name in sorted(runs)]
+
+
+def warn_of_unmerged(store: Store) -> None:
+    """For commands that store a result from what is published. A run that looks merged isn't read."""
+    top = store.stat("")
+    found = survey(store) if top and top.is_dir else {}
+    is_open = any(files.markers for files in found.values())  # sub-runs have no markers of their own
+    runs: dict[str, Run] = {}
+    for name, files in found.items():
+        if files.staged and (is_open or _staged_since_publishing(store.child(name), files)):
+            _read_staged(store, name, runs)
+    if unmerged := sorted(name for name, run in runs.items() if run.unmerged):
+        more = f" and {terminal.counted(len(unmerged) - 1, 'more run')}" * (len(unmerged) > 1)
+        terminal.warn(
+            f"points in {store.location.child(unmerged[0]).url}{more} are staged but not merged, and were "
+            "left out. To publish them, run `sparksummary merge`."
+        )
+
+
+def _staged_since_publishing(run: Store, files: RunFiles) -> bool:
+    """Packs don't count, since a merge makes them after it has published. Only their segments have a size."""
+    published = max((entry.mtime for entry in files.events), default=0)
+    later = [f"{STAGING_DIR}/{entry.name}" for entry in files.staged if entry.mtime >= published]
+    return any("size" not in control for control in read_controls(run, later).values())
 
 
 def _counted(name: str, files: RunFiles) -> Run:

@@ -24,7 +24,8 @@ def as_tensor_value(value: Summary.Value) -> Summary.Value:
             plugin, data, content = "audio", [[value.audio.encoded_audio_string, b""]], _WAV
         case _:
             return value
-    converted = tensor_value(value.tag, np.array(data, object) if isinstance(data, list) else data)
+    tag = value.tag or value.node_name
+    converted = tensor_value(tag, np.array(data, object) if isinstance(data, list) else data)
     converted.metadata.CopyFrom(value.metadata)
     converted.metadata.plugin_data.plugin_name = plugin
     converted.metadata.plugin_data.content = content

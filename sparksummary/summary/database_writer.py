@@ -29,9 +29,7 @@ _NAMES = {
 
 class DatabaseWriter(SummaryWriter):
     def __init__(self, uri: str | os.PathLike[str], names: dict[str, str]) -> None:
-        path = os.fsdecode(uri)
-        is_plain_path = path and not re.match(r"file:|[A-Za-z][\w+.-]+:/", path)
-        self._uri = os.path.abspath(os.path.expanduser(path)) if is_plain_path else path
+        self._uri = uri
         self._names, self._pid = names, os.getpid()
         self._database: Database | None = None
         self._kinds: dict[str, str] = {}
@@ -49,7 +47,7 @@ class DatabaseWriter(SummaryWriter):
         if self._database is None:
             database = Database(self._uri)
             self._run_id = database.open_run(**self._names)
-            self._database = database
+            self._database, self._uri = database, database.uri
 
     def flush(self) -> None:
         """Nothing is ever queued."""

@@ -8,6 +8,7 @@ from typing import Any, ClassVar, TypeVar
 import numpy as np
 
 from sparksummary._proto.summary_pb2 import Summary
+from sparksummary.reading.decoding import tag_of
 from sparksummary.reading.tables import read_scalars
 from sparksummary.storage.urls import resolve
 from sparksummary.summaries.histogram import histogram, raw_histogram
@@ -132,5 +133,5 @@ class InferenceSummary(_ApplicationSummary):
 def _as_passed(value: Summary.Value) -> str:
     """The tag that the caller gave, without the suffix that text and meshes get."""
     plugin = value.metadata.plugin_data.plugin_name
-    tag = value.tag or value.node_name
+    tag = tag_of(value)
     return (tag.rpartition("_")[0] if plugin == "mesh" else tag.removesuffix("/text_summary")) or tag

@@ -10,7 +10,7 @@ import re
 import sqlite3
 import threading
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from sparksummary._proto.event_pb2 import Event
@@ -18,6 +18,7 @@ from sparksummary._proto.graph_pb2 import GraphDef
 from sparksummary._proto.summary_pb2 import Summary
 from sparksummary._proto.tensor_pb2 import DT_STRING
 from sparksummary.errors import StorageError
+from sparksummary.reading.decoding import tag_of
 from sparksummary.summaries.messages import to_message
 from sparksummary.summaries.tensor_forms import as_tensor_value
 from sparksummary.summaries.tensors import from_tensor, shape_of, to_tensor
@@ -28,10 +29,13 @@ _INPUT = re.compile(r"(\^?)(.*?)(?::([0-9]{1,9}))?", re.DOTALL)
 
 
 class Database:
-    """A connection to a local path or a `file:` URI, for any number of threads."""
+    """A connection to a local path or a `file:` URI, for any number of threads.
+
+    `uri` names the database whatever the working directory becomes.
+    """
 
     def __init__(self, uri: str | os.PathLike[str]) -> None:
-        self._name = name = os.fsdecode(uri)
+        name = os.fsdecode(uri)
         is_uri = name.startswith("file:")
         if not name or "\0" in name:
             raise ValueError("a database's path can't be empty or hold a NUL character")
@@ -40,6 +44,7 @@ class Database:
         if not is_uri:
             name = os.path.abspath(os.path.expanduser(name))
             os.makedirs(os.path.dirname(name), exist_ok=True)
+        self.uri = name
         self._lock = threading.Lock()
         with self._explained():
             self._db = sqlite3.connect(
@@ -70,22 +75,36 @@ class Database:
             self._db.execute("UPDATE Runs SET finished_time = NULL WHERE run_id = ?", (run_id,))
         return run_id
 
-    def add_events(self, run_id: int, events: Iterable[Event]) -> int:
-        """Store the events' values and graphs, and return how many. The schema holds nothing else."""
+    def add_events(
+        self, run_id: int, events: Iterable[Event], skipped: Callable[[str], None] | None = None
+    ) -> int:
+        """Store the events' values and graphs, and return how many. The schema holds nothing else.
+
+        One that can't be decoded is a `ValueError`, unless `skipped` is there to be told of it.
+        """
         stored, earliest = 0, time.time()
         tag_ids: dict[str, int] = {}
         with self._transaction():
             for event in events:
                 earliest = min(earliest, event.wall_time or earliest)
                 if event.HasField("graph_def"):
-                    self._add_graph(run_id, to_message(GraphDef, event.graph_def))
-                    stored += 1
+                    try:
+                        self._add_graph(run_id, to_message(GraphDef, event.graph_def))
+                        stored += 1
+                    except ValueError as error:
+                        if skipped is None:
+                            raise
+                        skipped(f"the graph: {error}")
                 for value in map(as_tensor_value, event.summary.value):
-                    tag = value.tag or value.node_name
-                    if tag not in tag_ids:
+                    if (tag := tag_of(value)) not in tag_ids:
                         tag_ids[tag] = self._tag_id(run_id, tag, value)
-                    self._add_tensor(tag_ids[tag], event, value)
-                    stored += 1
+                    try:
+                        self._add_tensor(tag_ids[tag], event, value)
+                        stored += 1
+                    except ValueError as error:
+                        if skipped is None:
+                            raise
+                        skipped(f"tag {tag!r} at step {event.step}: {error}")
             self._started_by(run_id, earliest)
         return stored
 
@@ -109,7 +128,7 @@ class Database:
             yield
         except sqlite3.Error as error:
             raise StorageError(
-                f"cannot write to the SQLite database {self._name}: {error}. This call changed nothing."
+                f"cannot write to the SQLite database {self.uri}: {error}. This call changed nothing."
             ) from error
 
     @contextlib.contextmanager

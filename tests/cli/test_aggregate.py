@@ -1,4 +1,5 @@
 import math
+import shutil
 
 import numpy as np
 import pytest
@@ -6,7 +7,7 @@ import pytest
 from sparksummary import SummaryWriter
 from tests.cli.commands import append, call, scalars
 from tests.merging.loaders import served
-from tests.merging.runs import curve, curves
+from tests.merging.runs import Run, curve, curves
 
 
 def test_statistics_are_numpys(tmp_path):
@@ -36,6 +37,15 @@ def test_sub_runs_are_matched_by_name(tmp_path):
         append(tmp_path / f"{seed}/validation", 1, scalars({0: 10 + seed}))
     call("aggregate", tmp_path / "0", tmp_path / "2", "--out", tmp_path / "out", "--tag", "x")
     assert curves(tmp_path / "out/mean") == {("train", "x"): {0: 1}, ("validation", "x"): {0: 11}}
+    shutil.rmtree(tmp_path / "out")
+    assert "'train' and 'validation' are mixed" in call("aggregate", tmp_path, "--out", tmp_path / "out").err
+
+
+def test_points_that_are_not_merged_yet_are_warned_of(tmp_path):
+    for name in "ab":
+        append(tmp_path / name, 1, scalars({0: 1}))
+    Run(tmp_path / "c").task().log({0: 4}).seal()
+    assert "staged but not merged" in call("aggregate", tmp_path, "--out", tmp_path / "out").err
 
 
 @pytest.mark.parametrize("by_glob", [False, True])

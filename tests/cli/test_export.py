@@ -9,7 +9,8 @@ import pyarrow.parquet
 import pytest
 
 from sparksummary import SummaryWriter, read_histograms, read_scalars
-from tests.cli.commands import append, call, scalars
+from sparksummary.cli import ls
+from tests.cli.commands import append, call, record, scalars
 from tests.merging.runs import Run
 
 
@@ -97,3 +98,42 @@ def test_a_tag_that_is_not_there_is_warned_of(logs, tmp_path, name):
     output = call("export", logs, tmp_path / name, "--tag", "typo")
     assert "'typo'" in output.err
     assert "Wrote 0 rows" in output.out
+
+
+@pytest.mark.parametrize("name", ["out.csv", "out.db"])
+def test_points_that_are_not_merged_yet_are_warned_of(logs, tmp_path, name):
+    assert f"{logs / 'b'} are staged but not merged" in call("export", logs, tmp_path / name).err
+    call("merge", logs)
+    assert not call("export", logs, tmp_path / name, "--force").err
+
+
+def test_a_merged_and_packed_run_is_not_merged_again_to_find_that_out(tmp_path, monkeypatch):
+    run = Run(tmp_path, "sum")
+    for partition in range(2):
+        run.task(partition).log({0: 1}).seal()
+    run.merge()
+    monkeypatch.delattr(ls, "_read_staged")
+    assert not call("export", tmp_path, "-").err
+
+
+def test_an_event_file_is_never_the_output(tmp_path):
+    path = append(tmp_path, 1, scalars({0: 1}))
+    before = path.read_bytes()
+    for source in (path, tmp_path):
+        call("export", source, path, "--format", "csv", "--force", code=2)
+    assert path.read_bytes() == before
+
+
+def test_sqlite_leaves_out_only_what_cannot_be_decoded(tmp_path):
+    values = [
+        {"tag": "variant", "tensor": {"dtype": 21}},
+        {"node_name": "old", "simple_value": 1},
+        {"node_name": "older", "simple_value": 2},
+    ]
+    append(tmp_path / "logs", 1, record(graph_def=b"\xff"), record(summary={"value": values}))
+    error = call("export", tmp_path / "logs", tmp_path / "out.db", code=3).err
+    assert "left out the graph" in error
+    assert "left out tag 'variant' at step 0" in error
+    with contextlib.closing(sqlite3.connect(tmp_path / "out.db")) as database:
+        rows = database.execute("SELECT tag_name FROM Tags JOIN Tensors ON series = tag_id ORDER BY 1")
+        assert rows.fetchall() == [("old",), ("older",)]
