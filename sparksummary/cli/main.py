@@ -66,6 +66,8 @@ class _Commands(click.Group):
         except BrokenPipeError:  # as in `sparksummary ls | head`
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
             ctx.exit(terminal.FAILED)
+        except click.UsageError as error:
+            raise click.UsageError(terminal.without_secrets(error.format_message()), error.ctx) from None
         except KeyboardInterrupt:
             ctx.exit(terminal.INTERRUPTED)
         except (OSError, ValueError) as error:

@@ -16,9 +16,8 @@ def _to_options(ctx: click.Context, option: click.Parameter, pairs: Sequence[str
     for pair in pairs:
         name, has_value, text = pair.partition("=")
         if not name or not has_value:
-            raise click.BadParameter(
-                "write NAME=VALUE, as in retry_secs=5."
-            )  # it may be a secret: not quoted
+            # It may be a secret, so it isn't quoted.
+            raise click.BadParameter("write NAME=VALUE, as in retry_secs=5.")
         try:
             options[name] = text if name in _ALWAYS_TEXT or "." in name else json.loads(text)
         except ValueError:

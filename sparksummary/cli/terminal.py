@@ -8,6 +8,7 @@ import io
 import json
 import math
 import os
+import re
 import sys
 import unicodedata
 from collections.abc import Iterable, Sequence
@@ -17,6 +18,11 @@ import click
 from sparksummary.merging.report import printable
 
 FAILED, MISUSED, DAMAGED, INTERRUPTED = 1, 2, 3, 130
+
+# A storage option that lacks its -o, or a URL with a password, is quoted back as a stray argument.
+_TYPED_SECRET = re.compile(
+    r"(\b(?:secret|secret\.key|token|password)=)[^\s)]+|(://[^\s/:@]*:)(?!\d+/)\S+(?=@)"
+)
 
 
 def survive_any_encoding() -> None:
@@ -46,7 +52,11 @@ def warn(message: str) -> None:
 
 
 def complain(message: str) -> None:
-    note(f"Error: {message}")
+    note(f"Error: {without_secrets(message)}")
+
+
+def without_secrets(message: str) -> str:
+    return _TYPED_SECRET.sub(r"\1\2***", message)
 
 
 def print_json(data: object) -> None:

@@ -24,13 +24,15 @@ def test_every_command_has_help(name):
     assert call(name, "--help").out.count("\n") > 5
 
 
-def test_help_loads_no_heavy_module():
+def test_neither_importing_the_package_nor_help_loads_a_heavy_module():
     script = (
         "import sys, sparksummary.cli.main as m; "
         "m.commands(['-h'], standalone_mode=False); print(*sys.modules)"
     )
     loaded = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout
-    assert not {"pyarrow", "pyspark", "pandas", "rich", "fsspec", "sparksummary.cli.ls"} & set(loaded.split())
+    frameworks = {"pyspark", "keras", "tensorflow", "tensorboard", "torch"}
+    others = {"pyarrow", "pandas", "PIL", "sqlite3", "rich", "fsspec", "sparksummary.cli.ls"}
+    assert not (frameworks | others) & set(loaded.split())
 
 
 @pytest.mark.parametrize("arguments", READERS, ids=lambda arguments: arguments[0])
@@ -49,6 +51,9 @@ def test_a_missing_path_is_an_error(tmp_path, arguments):
         (["ls", ""], "can't be empty"),
         (["ls", ".", "-o", "retry_secs=soon"], "retry_secs must be"),
         (["ls", ".", "-o", "hunter2"], "NAME=VALUE"),
+        (["ls", ".", "-o", "key=me", "secret=hunter2"], "extra argument (secret=***)"),
+        (["ls", ".", "s3a://me:hunter2@logs"], "extra argument (s3a://me:***@logs)"),
+        (["ls", ".", "hdfs://nn:8020/max_token=5/me@REALM"], "(hdfs://nn:8020/max_token=5/me@REALM)"),
         (["merge", ".", "--reduce", "avg"], "must be one of first, mean"),
         (["merge", ".", "--watch", "--interval", "nan"], "above 0"),
         (["export", ".", "out.txt"], "--format"),

@@ -190,9 +190,3 @@ def test_the_exit_of_the_process_stores_what_is_queued(tmp_path):
     )
     subprocess.run([sys.executable, "-c", code, tmp_path], check=True)
     assert points(tmp_path) == [(4, 1)]
-
-
-def test_importing_the_package_loads_no_framework():
-    heavy = {"pyspark", "pyarrow", "keras", "tensorflow", "tensorboard", "torch", "PIL", "sqlite3"}
-    code = f"import sys, sparksummary; print(sorted({heavy} & sys.modules.keys()))"
-    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "[]"
