@@ -8,7 +8,10 @@ from sparksummary.summaries.tensors import plugin_metadata, shape_of, tensor_val
 
 def text(tag: str, data: object) -> Summary.Value:
     """A string, or a list or table of strings."""
-    value = tensor_value(tag, data, plugin_metadata("text"))
+    try:
+        value = tensor_value(tag, data, plugin_metadata("text"))
+    except TypeError:  # which speaks of numbers
+        value = Summary.Value()
     if value.tensor.dtype != DT_STRING:
         raise TypeError(f"tag {tag!r}: expected text, got {describe(data)}")
     if len(shape := shape_of(value.tensor)) > 2:

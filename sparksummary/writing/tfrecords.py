@@ -15,7 +15,7 @@ import zlib
 from collections.abc import Mapping
 from typing import IO, Any, NoReturn
 
-from sparksummary.errors import SparkSummaryWarning, StorageError
+from sparksummary.errors import SparkSummaryWarning, StorageError, call_each
 from sparksummary.format.compression import Options, make_compressor
 from sparksummary.format.records import frame
 from sparksummary.storage.exiting import at_exit
@@ -46,6 +46,8 @@ class TFRecordWriter:
         self._url = self._store.location.url
         if (entry := self._store.stat("")) and entry.is_dir:
             raise IsADirectoryError(f"cannot write records to {self._url}: it is a directory.")
+        if self._store.location.is_local and _is_special(self._store.location.path):
+            raise StorageError(f"cannot write records to {self._url}: it is a device or a pipe, not a file.")
         self._store.replace("", b"")
         self._lock = threading.Lock()
         self._pid = os.getpid()
@@ -164,12 +166,16 @@ class TFRecordWriter:
             self._stored = self._drained
 
 
+def _is_special(path: str) -> bool:
+    """Replacing such a file would put a regular one in its place."""
+    return os.path.exists(path) and not os.path.isfile(path)
+
+
 _open_writers: "weakref.WeakSet[TFRecordWriter]" = weakref.WeakSet()
 
 
 def _close_all() -> None:
-    for writer in list(_open_writers):
-        writer._close_or_warn()
+    call_each(writer._close_or_warn for writer in list(_open_writers))
 
 
 @functools.cache

@@ -2,6 +2,7 @@
 
 import gzip
 import itertools
+import os
 import pickle
 import random
 import subprocess
@@ -230,3 +231,10 @@ class TestReading:
             assert tracemalloc.get_traced_memory()[1] < 16 << 20
         finally:
             tracemalloc.stop()
+
+
+def test_a_pipe_is_not_replaced(path):
+    os.mkfifo(path)
+    with pytest.raises(StorageError, match="a device or a pipe"):
+        TFRecordWriter(path)
+    assert path.is_fifo()

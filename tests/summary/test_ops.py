@@ -121,6 +121,7 @@ def test_a_model_that_cannot_describe_itself_does_not_stop_training(writer):
         (lambda: summary.audio("t", np.zeros((1, 8, 1)), 0), ValueError, "'t': sample_rate"),
         (lambda: summary.audio("t", np.zeros((1, 8, 1)), 1, encoding="mp3"), ValueError, "'t'.*wav"),
         (lambda: summary.text("t", 5), TypeError, "'t': expected text"),
+        (lambda: summary.text("t", None), TypeError, "'t': expected text"),
         (lambda: summary.write("t", 1, metadata=b"\xff"), ValueError, "'t'.*SummaryMetadata"),
         (lambda: summary.write_raw_pb([b"", b"\xff"]), ValueError, "not a serialized Summary"),
         (lambda: summary.write_raw_pb(np.array([b"\n\0"])), TypeError, "list of bytes"),
