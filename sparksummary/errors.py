@@ -1,6 +1,8 @@
-"""The exceptions and the warning category. Bad arguments are plain `ValueError`s and `TypeError`s."""
+"""Exceptions and warnings. Bad arguments are plain `ValueError`s and `TypeError`s."""
 
 import contextlib
+import inspect
+import warnings
 from collections.abc import Callable, Iterable
 
 
@@ -21,3 +23,11 @@ def call_each(calls: Iterable[Callable[[], object]]) -> None:
     with contextlib.ExitStack() as stack:
         for call in calls:
             stack.callback(call)
+
+
+def warn_caller(message: str, category: type[Warning] = SparkSummaryWarning) -> None:
+    """Warn at the nearest frame outside this package."""
+    levels, frame = 1, inspect.currentframe()
+    while frame and frame.f_globals.get("__name__", "").partition(".")[0] in ("sparksummary", "contextlib"):
+        levels, frame = levels + 1, frame.f_back
+    warnings.warn(message, category, stacklevel=levels)

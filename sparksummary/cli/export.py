@@ -17,14 +17,14 @@ from sparksummary.cli import options, terminal
 from sparksummary.cli.ls import warn_of_unmerged
 from sparksummary.cli.progress import MeteredLocation, progress
 from sparksummary.cli.storing import mapped
-from sparksummary.errors import StorageError
+from sparksummary.errors import StorageError, warn_caller
 from sparksummary.format.names import is_event_file
 from sparksummary.merging.by_source import read_scalars
 from sparksummary.merging.report import printable
 from sparksummary.reading import arrow
 from sparksummary.reading.decoding import tag_of
 from sparksummary.reading.events import read_events
-from sparksummary.reading.reporting import DamageWarning, warn_caller
+from sparksummary.reading.reporting import DamageWarning
 from sparksummary.reading.tables import read_histograms
 from sparksummary.storage.store import Store
 from sparksummary.storage.urls import resolve

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from sparksummary.cli import options, terminal
 from sparksummary.cli.chart import Chart, Floats, Line, Pen
 from sparksummary.cli.curves import Curve, curves_of
-from sparksummary.cli.ls import list_runs
+from sparksummary.cli.ls import list_runs, warn_of_unmerged
 from sparksummary.cli.progress import progress
 from sparksummary.merging.by_source import read_scalars
 from sparksummary.merging.series import SCALAR
@@ -82,6 +82,8 @@ def command(
         curves = list(curves_of(read_scalars(location, tags=[tag], by_source=by_source)))
         if not curves:
             raise FileNotFoundError(_no_such_tag(location.open(), tag))
+        if not by_source:
+            warn_of_unmerged(location.open())
     standings = _compare(curves)
     if as_json:
         terminal.print_json({"tag": tag, "curves": [_as_json(standing) for standing in standings]})

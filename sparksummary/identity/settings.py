@@ -5,8 +5,8 @@ import sys
 from collections.abc import Iterable
 from typing import Any
 
+from sparksummary.errors import warn_caller
 from sparksummary.identity.workers import current_task
-from sparksummary.reading.reporting import warn_caller
 from sparksummary.storage import threads
 from sparksummary.storage.hadoop_conf import connect_session, spark_context
 

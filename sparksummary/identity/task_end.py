@@ -14,9 +14,8 @@ from collections.abc import Callable
 from types import CodeType, FrameType
 from typing import Any
 
-from sparksummary.errors import call_each
+from sparksummary.errors import call_each, warn_caller
 from sparksummary.identity.workers import current_task, is_multiprocessing_child
-from sparksummary.reading.reporting import warn_caller
 from sparksummary.storage.forking import in_forked_child
 
 Callback = Callable[[bool], None]

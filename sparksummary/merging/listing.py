@@ -3,7 +3,7 @@
 import functools
 from typing import NamedTuple
 
-from sparksummary.format.names import STAGING_DIR, is_event_file
+from sparksummary.format.names import STAGING_DIR, holds_events
 from sparksummary.merging.sources import SUB_RUN
 from sparksummary.storage.store import Entry, Store
 from sparksummary.storage.threads import in_order
@@ -29,8 +29,4 @@ def list_run(run: Store) -> Listing:
 
 
 def _event_files(entries: list[Entry]) -> dict[str, int]:
-    return {
-        entry.name: entry.size
-        for entry in entries
-        if is_event_file(entry.name) and not entry.is_dir and not entry.name.endswith(".crc")
-    }
+    return {entry.name: entry.size for entry in entries if holds_events(entry.name) and not entry.is_dir}

@@ -1,10 +1,8 @@
 """Tell the caller about damage: one warning for each damaged file, or an error at the first damage."""
 
-import inspect
-import warnings
 from collections.abc import Iterable
 
-from sparksummary.errors import DamageError, SparkSummaryWarning
+from sparksummary.errors import DamageError, SparkSummaryWarning, warn_caller
 from sparksummary.format.records import Damage
 
 _LISTED = 10
@@ -44,11 +42,3 @@ class DamageReport:
             self._bytes += damage.size
             if len(self._listed) < _LISTED:
                 self._listed.append(damage)
-
-
-def warn_caller(message: str, category: type[Warning] = SparkSummaryWarning) -> None:
-    """Warn at the nearest frame outside this package."""
-    levels, frame = 1, inspect.currentframe()
-    while frame and frame.f_globals.get("__name__", "").partition(".")[0] in ("sparksummary", "contextlib"):
-        levels, frame = levels + 1, frame.f_back
-    warnings.warn(message, category, stacklevel=levels)

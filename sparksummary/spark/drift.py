@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from sparksummary.reading.reporting import warn_caller
+from sparksummary.errors import warn_caller
 from sparksummary.reading.tables import read_histograms
 from sparksummary.spark.distribution import Distribution
 from sparksummary.writing.scalar_writer import ScalarWriter

@@ -10,7 +10,7 @@ from typing import Any, NoReturn
 from pyspark.sql import Row
 from pyspark.sql.streaming.listener import StreamingQueryListener
 
-from sparksummary.reading.reporting import warn_caller
+from sparksummary.errors import warn_caller
 from sparksummary.spark.arguments import Writer, to_writer
 
 _RATES = ("numInputRows", "inputRowsPerSecond", "processedRowsPerSecond")

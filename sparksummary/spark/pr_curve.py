@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from pyspark.sql import Column, DataFrame, functions, types
 
-from sparksummary.reading.reporting import warn_caller
+from sparksummary.errors import warn_caller
 from sparksummary.spark.arguments import Writer, check_batch, position_of, to_writer
 from sparksummary.spark.revising import revise, show
 from sparksummary.summaries.numbers import check_tag, to_count, to_step

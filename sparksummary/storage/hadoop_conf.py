@@ -12,12 +12,11 @@ import os
 import re
 import sys
 import threading
-import warnings
 from collections.abc import Iterator
 from typing import Any
 from xml.etree import ElementTree
 
-from sparksummary.errors import SparkSummaryWarning, StorageError
+from sparksummary.errors import StorageError, warn_caller
 from sparksummary.storage import threads
 from sparksummary.storage.forking import in_forked_child
 
@@ -117,11 +116,9 @@ def _from_spark_connect() -> dict[str, str]:
         # On a thread, because PySpark keeps trying a dead server for ten minutes. getAll is new in PySpark 4.
         settings = threads.start(lambda: getattr(session.conf, "getAll", {})).result(_CONNECT_TIMEOUT_SECS)
     except Exception as error:
-        warnings.warn(
+        warn_caller(
             f"the Spark Connect session did not give its settings ({type(error).__name__}), so only "
-            "HADOOP_CONF_DIR, the environment and storage_options say how to reach the store.",
-            SparkSummaryWarning,
-            stacklevel=2,
+            "HADOOP_CONF_DIR, the environment and storage_options say how to reach the store."
         )
         return {}
     return {

@@ -9,10 +9,11 @@ from __future__ import annotations
 
 import atexit
 import contextlib
-import os
 import threading
 import time
 from collections.abc import Iterator
+
+from sparksummary.storage.forking import in_forked_child
 
 _GRACE_SECS = 2.0
 
@@ -47,5 +48,4 @@ class _AfterExitHooks:
 
 
 atexit.register(id, _AfterExitHooks())
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_in_flight.clear)
+in_forked_child(_in_flight.clear)

@@ -7,11 +7,10 @@ its own environment, where they can be renewed.
 from __future__ import annotations
 
 import os
-import warnings
 from collections.abc import Mapping
 from typing import Any
 
-from sparksummary.errors import SparkSummaryWarning
+from sparksummary.errors import warn_caller
 
 _KEYS = {"access.key": "key", "secret.key": "secret", "session.token": "token"}
 _CREDENTIAL_OPTIONS = {"key", "username", "anon", "profile", "session", "aws_access_key_id"}
@@ -60,12 +59,10 @@ def _credentials(s3a: Mapping[str, str]) -> dict[str, Any]:
     elif not keys and "security.credential.provider.path" in s3a:
         unusable = "fs.s3a.security.credential.provider.path"
     if unusable:
-        warnings.warn(
+        warn_caller(
             f"{unusable} works only in Java, so event files are written with "
             f"{'the keys in fs.s3a.*' if keys else 'the AWS credentials that each process finds'}. "
-            "To choose others, pass a profile or keys in storage_options.",
-            SparkSummaryWarning,
-            stacklevel=2,
+            "To choose others, pass a profile or keys in storage_options."
         )
     return keys
 

@@ -11,11 +11,10 @@ import os
 import posixpath
 import re
 import urllib.parse
-import warnings
 from collections.abc import Mapping
 from typing import Any
 
-from sparksummary.errors import SparkSummaryWarning, StorageError
+from sparksummary.errors import StorageError, warn_caller
 from sparksummary.storage import connecting, hadoop_conf
 from sparksummary.storage.hdfs_options import default_filesystem, hdfs_options
 from sparksummary.storage.location import Location
@@ -151,9 +150,7 @@ def _warn_if_spark_would_differ(path: str) -> None:
         return
     scheme = default_filesystem(hadoop_conf.hadoop_settings()).partition(":")[0].lower()
     if scheme in ("hdfs", "viewfs"):
-        warnings.warn(
+        warn_caller(
             f"{path!r} has no scheme, so it is a local path, although Spark would look for it on {scheme}. "
-            f"Write {scheme}:///... for the cluster's files, or file:///... for a disk that executors share.",
-            SparkSummaryWarning,
-            stacklevel=2,
+            f"Write {scheme}:///... for the cluster's files, or file:///... for a disk that executors share."
         )

@@ -5,7 +5,6 @@ NaN and infinities are left out with a warning, and counted in the private `non_
 
 import math
 import sys
-import warnings
 from collections.abc import Iterator
 from typing import Any
 
@@ -13,7 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from sparksummary._proto.summary_pb2 import HistogramProto, Summary
-from sparksummary.errors import SparkSummaryWarning
+from sparksummary.errors import warn_caller
 from sparksummary.summaries.grid import MAX_BUCKETS, Grid
 from sparksummary.summaries.numbers import describe, to_array, to_count, to_float, to_floats
 from sparksummary.summaries.tally import Tally
@@ -124,7 +123,7 @@ def histo_of(value: Summary.Value) -> HistogramProto:
 def warn_of_non_finite(tag: str, count: int) -> None:
     if count:
         message = f"tag {tag!r}: left out {count} non-finite value{'s' * (count != 1)} (NaN or infinite)"
-        warnings.warn(message, SparkSummaryWarning, stacklevel=4)
+        warn_caller(message)
 
 
 def _finite_chunks(histo: HistogramProto, flat: NDArray[Any]) -> Iterator[NDArray[Any]]:

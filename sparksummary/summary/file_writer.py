@@ -15,9 +15,9 @@ from typing import Any, overload
 
 from sparksummary._proto.event_pb2 import Event
 from sparksummary._proto.summary_pb2 import Summary
+from sparksummary.errors import warn_caller
 from sparksummary.identity.workers import current_task
 from sparksummary.merging.report import MergeReport
-from sparksummary.reading.reporting import warn_caller
 from sparksummary.storage.forking import in_forked_child
 from sparksummary.storage.urls import resolve
 from sparksummary.summaries.numbers import describe

@@ -7,7 +7,7 @@ from typing import Any
 from sparksummary._proto.event_pb2 import Event
 from sparksummary._proto.graph_pb2 import RunMetadata
 from sparksummary._proto.summary_pb2 import Summary
-from sparksummary.reading.reporting import warn_caller
+from sparksummary.errors import warn_caller
 from sparksummary.summaries.graph import to_graph_def
 from sparksummary.summaries.messages import to_message
 from sparksummary.summaries.numbers import describe

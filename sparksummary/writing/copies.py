@@ -12,7 +12,7 @@ import threading
 import weakref
 from collections.abc import Hashable
 
-from sparksummary.errors import call_each
+from sparksummary.errors import call_each, warn_caller
 from sparksummary.identity import receipts
 from sparksummary.identity.streams import at_batch_end, current_call, task_batch
 from sparksummary.identity.task_end import at_task_end, in_child_of_task
@@ -21,7 +21,6 @@ from sparksummary.merging.concerns import warn_about
 from sparksummary.merging.headers import Context, Task, Worker
 from sparksummary.merging.logdirs import LogdirMerger
 from sparksummary.merging.report import MergeReport
-from sparksummary.reading.reporting import warn_caller
 from sparksummary.storage.exiting import at_exit
 from sparksummary.storage.forking import in_forked_child
 from sparksummary.writing.lanes import Lane

@@ -15,6 +15,7 @@ from typing import Any, TypeVar
 from sparksummary._proto.event_pb2 import Event
 from sparksummary._proto.graph_pb2 import GraphDef
 from sparksummary._proto.summary_pb2 import Summary
+from sparksummary.errors import warn_caller
 from sparksummary.format.records import frame
 from sparksummary.identity.workers import current_task
 from sparksummary.merging.headers import Context
@@ -22,7 +23,6 @@ from sparksummary.merging.reductions import Reduce
 from sparksummary.merging.report import MergeReport
 from sparksummary.merging.sources import child_path, key_name
 from sparksummary.reading.decoding import tag_of
-from sparksummary.reading.reporting import warn_caller
 from sparksummary.reading.restarts import is_start
 from sparksummary.storage.store import Store
 from sparksummary.storage.urls import resolve

@@ -3,7 +3,7 @@
 import inspect
 from collections.abc import Callable
 
-from sparksummary.reading.reporting import warn_caller
+from sparksummary.errors import warn_caller
 from sparksummary.storage import threads
 
 _BUSY = ("sparksummary.writing.sink", "sparksummary.writing.original", "sparksummary.merging.merger")

@@ -12,8 +12,8 @@ import os
 from collections.abc import Mapping
 from typing import Any
 
+from sparksummary.errors import warn_caller
 from sparksummary.identity.workers import current_task
-from sparksummary.reading.reporting import warn_caller
 from sparksummary.summaries.numbers import describe, to_float
 from sparksummary.writing.summary_writer import SummaryWriter
 

@@ -12,14 +12,13 @@ import threading
 import time
 from collections.abc import Iterator
 
-from sparksummary.errors import call_each
+from sparksummary.errors import call_each, warn_caller
 from sparksummary.identity.receipts import Inbox, open_channel
 from sparksummary.identity.settings import application_order
 from sparksummary.identity.streams import at_batch_end, current_call, watch_batches
 from sparksummary.merging.concerns import warn_about
 from sparksummary.merging.headers import Context, Launch, marker_name
 from sparksummary.merging.report import MergeReport, add_reports
-from sparksummary.reading.reporting import warn_caller
 from sparksummary.storage.exiting import at_exit
 from sparksummary.storage.location import Location
 from sparksummary.writing.copies import Copy

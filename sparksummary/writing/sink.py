@@ -9,10 +9,9 @@ import time
 import weakref
 from collections.abc import Iterable
 
-from sparksummary.errors import StorageError
+from sparksummary.errors import StorageError, warn_caller
 from sparksummary.format.scalars import Scalars
 from sparksummary.merging.headers import Context, Control, control_record
-from sparksummary.reading.reporting import warn_caller
 from sparksummary.storage import threads
 from sparksummary.storage.forking import in_forked_child
 from sparksummary.storage.store import Bytes

@@ -12,7 +12,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from sparksummary._proto.summary_pb2 import Summary
-from sparksummary.reading.reporting import warn_caller
+from sparksummary.errors import warn_caller
 from sparksummary.summaries import audio, drawing, embedding, graph, histogram, hparams, image, mesh, pr_curve
 from sparksummary.summaries.layout import layout as encode_layout
 from sparksummary.summaries.numbers import check_tag, describe, to_float, to_step

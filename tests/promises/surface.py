@@ -9,6 +9,7 @@ from pathlib import Path
 import click
 
 from sparksummary.cli.main import COMMANDS
+from sparksummary.summary.file_writer import FileSummaryWriter
 
 MODULES = ("sparksummary", "sparksummary.summary", "sparksummary.spark")
 PINNED = Path(__file__).with_name("surface.txt")
@@ -19,6 +20,7 @@ def surface():
     for module in map(importlib.import_module, MODULES):
         for name in sorted(module.__all__):
             lines += _describe(f"{module.__name__}.{name}", getattr(module, name))
+    lines += _describe("sparksummary.summary.create_file_writer()", FileSummaryWriter)[1:]
     for name in sorted(COMMANDS):
         command = importlib.import_module(f"sparksummary.cli.{name.replace('-', '_')}").command
         arguments = [p.name.upper() for p in command.params if isinstance(p, click.Argument)]
@@ -40,7 +42,11 @@ def _describe(name, thing):
         return [f"{name}.{member.name} = {member.value!r}" for member in thing]
     ours = [cls for cls in thing.__mro__ if cls.__module__.startswith("sparksummary")]
     parent = next((cls for cls in ours[1:] if _is_public(cls)), None)
-    lines = [name + _signature(thing) + (f" is {parent.__name__}" if parent else "")]
+    lines = [
+        name
+        + _signature(thing.__init__ if "__init__" in vars(thing) else thing)
+        + (f" is {parent.__name__}" if parent else "")
+    ]
     members = {member for cls in ours for member in vars(cls) if not member.startswith("_")}
     if dataclasses.is_dataclass(thing):
         members |= {field.name for field in dataclasses.fields(thing)}
