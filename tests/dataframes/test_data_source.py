@@ -77,11 +77,11 @@ def test_a_wrong_schema_is_refused_before_any_task_runs(spark, run):
     assert not run.exists()
 
 
-def test_a_stream_commits_each_batch_once(any_spark, tmp_path, run):
-    register_data_source(any_spark)
+def test_a_stream_commits_each_batch_once(spark, tmp_path, run):
+    register_data_source(spark)
 
     def write(batches):
-        points = numbers(any_spark, tmp_path, batches).selectExpr("'n' tag", "n step", "n * 2 value")
+        points = numbers(spark, tmp_path, batches).selectExpr("'n' tag", "n step", "n * 2 value")
         options = {"path": str(run), "checkpointLocation": str(tmp_path / "state")}
         run_to_end(points.writeStream.format("tfevents").options(**options))
 

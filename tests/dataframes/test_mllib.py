@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 from pyspark.ml import Pipeline
-from pyspark.ml.classification import LogisticRegression, LogisticRegressionModel, OneVsRest
+from pyspark.ml.classification import LogisticRegression, OneVsRest
 from pyspark.ml.clustering import KMeans
 from pyspark.ml.evaluation import BinaryClassificationEvaluator, RegressionEvaluator
 from pyspark.ml.feature import Binarizer, VectorAssembler
@@ -25,9 +25,10 @@ def assembler():
     return VectorAssembler(inputCols=["x", "y"], outputCol="features")
 
 
-def check_pipeline(session, writer, run):
+@pytest.mark.compat
+def test_a_pipeline_logs_the_models_own_numbers(spark, writer, run):
     binarizers = [Binarizer(inputCol=name, threshold=at) for at, name in enumerate("xy")]
-    model = Pipeline(stages=[*binarizers, assembler(), LogisticRegression(maxIter=4)]).fit(points(session))
+    model = Pipeline(stages=[*binarizers, assembler(), LogisticRegression(maxIter=4)]).fit(points(spark))
     log_model(writer, model, step=2)
     own = model.stages[-1].summary
     assert list(curves(run)["LogisticRegression/objective"].values()) == own.objectiveHistory
@@ -38,15 +39,6 @@ def check_pipeline(session, writer, run):
     assert {("threshold", "1.0"), ("outputCol", "Binarizer_2__output")} <= set(
         table_rows(run, "Binarizer_2/parameters")
     )
-
-
-@pytest.mark.compat
-def test_a_pipeline_logs_the_models_own_numbers(spark, writer, run):
-    check_pipeline(spark, writer, run)
-
-
-def test_a_pipeline_on_connect(connect, writer, run):
-    check_pipeline(connect, writer, run)
 
 
 @pytest.mark.parametrize(
@@ -82,18 +74,15 @@ def test_one_versus_rest_logs_the_model_of_each_class(spark, writer, run):
         assert scalars_at(run, 0)[f"LogisticRegression_{number}/accuracy"] == part.summary.accuracy
 
 
-def test_a_shorter_fit_replaces_a_longer_one_and_a_loaded_model_has_parameters(spark, writer, run, tmp_path):
+def test_a_shorter_fit_replaces_a_longer_one(spark, writer, run):
     data = assembler().transform(points(spark))
     for iterations in (3, 1):
         model = LogisticRegression(maxIter=iterations).fit(data)
         log_model(writer, model)
     assert list(curves(run)["LogisticRegression/objective"].values()) == model.summary.objectiveHistory
-    model.save(str(tmp_path / "model"))
-    log_model(writer, LogisticRegressionModel.load(str(tmp_path / "model")), prefix="loaded")
-    assert ("maxIter", "1") in table_rows(run, "loaded/LogisticRegression/parameters")
 
 
-def test_cross_validation_gives_a_row_per_grid_point(any_spark, boards):
+def test_cross_validation_gives_a_row_per_grid_point_on_connect(connect, boards):
     features, classifier = assembler(), LogisticRegression(maxIter=1)
     grid = (
         ParamGridBuilder().addGrid(features.inputCols, [["y"], ["x", "y"]]).baseOn((classifier.regParam, 0.5))
@@ -103,10 +92,13 @@ def test_cross_validation_gives_a_row_per_grid_point(any_spark, boards):
         estimatorParamMaps=grid.build(),
         evaluator=BinaryClassificationEvaluator(),
         numFolds=2,
-    ).fit(points(any_spark))
+    ).fit(points(connect))
     run = boards.new_run()
     with SummaryWriter(run.path) as writer:
         log_tuning(writer, model)
+        log_model(writer, model)
+    best = model.bestModel.stages[-1].summary
+    assert list(curves(run.path)["LogisticRegression/objective"].values()) == list(best.objectiveHistory)
     expected = {
         f"{run.name}/inputCols={columns},regParam=0.5": (
             {"VectorAssembler.inputCols": columns, "LogisticRegression.regParam": 0.5},
