@@ -7,7 +7,8 @@ from sparksummary.errors import StorageError
 from sparksummary.storage.fetching import fetch
 from sparksummary.storage.store import Store
 
-CHUNK_BYTES = 4 << 20
+REQUEST_BYTES = 4 << 20
+LOCAL_BYTES = 1 << 20  # what is made of this much stays in the CPU's cache
 
 
 class Wanted(NamedTuple):
@@ -18,10 +19,9 @@ class Wanted(NamedTuple):
 
 def read_chunks(store: Store, files: Sequence[Wanted]) -> Iterator[tuple[str, bytes | None, bool]]:
     """Each file's name, its next bytes and whether they are its last. None, once, for a file that is gone."""
+    size = LOCAL_BYTES if store.location.is_local else REQUEST_BYTES
     pieces = [
-        (name, at, min(at + CHUNK_BYTES, end), end)
-        for name, start, end in files
-        for at in range(start, end, CHUNK_BYTES)
+        (name, at, min(at + size, end), end) for name, start, end in files for at in range(start, end, size)
     ]
     gone = None
     fetched = fetch((store, name, at, stop) for name, at, stop, _ in pieces)

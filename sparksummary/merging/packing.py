@@ -67,7 +67,11 @@ def _replace(staging: Staging, files: dict[str, Held]) -> None:
     store = staging.store
     contents = {name: held.data for name, held in files.items() if held.data}
     wanted = [Wanted(name, 0, held.size) for name, held in files.items() if not held.data]
-    contents.update((name, data) for name, data, _ in read_chunks(store, wanted) if data)
+    for name, chunk, _ in read_chunks(store, wanted):
+        if chunk is None:  # another merge has packed it
+            contents.pop(name, None)
+        else:
+            contents[name] = contents.get(name, b"") + chunk
     segments = [segment for name, data in contents.items() for segment in _segments(name, data)]
     if not segments:
         return

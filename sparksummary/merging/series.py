@@ -38,6 +38,7 @@ class SeriesIndex:
         self.blobs = Blobs()
         self.metadata: dict[str, SummaryMetadata] = {}
         self.spare_decoder: EventDecoder | None = None
+        self._last_lookup: tuple[str, tuple[str, ...], Ints] = "", (), np.empty(0, np.int32)
         self._numbers: dict[Series, int] = {}
         self._sub_runs: dict[str, int] = {}
         self._facts = np.empty(0, _FACTS)
@@ -98,9 +99,7 @@ class SeriesIndex:
     def rows_of(self, batch: Batch, metadata: Mapping[str, SummaryMetadata], sub_run: str = "") -> Rows:
         """One contribution per value, with no context yet. Tensors that lack metadata get their tag's."""
         scalars = batch.scalars
-        numbers = np.zeros(len(scalars.tags), np.int32)
-        for tag in np.flatnonzero(np.bincount(scalars.tag)).tolist():
-            numbers[tag] = self.number(Series(sub_run, scalars.tags[tag], SCALAR))
+        numbers = self._scalar_numbers(tuple(scalars.tags), sub_run)
         rows = np.zeros(len(scalars), CONTRIBUTION)
         rows["series"], rows["step"], rows["offset"] = numbers[scalars.tag], scalars.step, batch.offsets
         rows["wall_time"], rows["value"], rows["count"] = scalars.wall_time, scalars.value, 1
@@ -111,6 +110,15 @@ class SeriesIndex:
             for tag, kind, blob in self._blobs_of(event, metadata)
         ]
         return join([rows, np.array(others, CONTRIBUTION)], CONTRIBUTION)
+
+    def _scalar_numbers(self, tags: tuple[str, ...], sub_run: str) -> Ints:
+        """A decoder's tags only grow from batch to batch, so most were looked up for the last one."""
+        last_run, known, numbers = self._last_lookup
+        kept = len(known) if last_run == sub_run and tags[: len(known)] == known else 0
+        new = [self.number(Series(sub_run, tag, SCALAR)) for tag in tags[kept:]]
+        numbers = np.append(numbers[:kept], np.array(new, np.int32))
+        self._last_lookup = sub_run, tags, numbers
+        return numbers
 
     def _blobs_of(
         self, event: Event, metadata: Mapping[str, SummaryMetadata]

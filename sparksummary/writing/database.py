@@ -48,7 +48,7 @@ class Database:
         self._lock = threading.Lock()
         with self._explained():
             self._db = sqlite3.connect(
-                name, _BUSY_SECS, isolation_level=None, check_same_thread=False, uri=is_uri
+                name, timeout=_BUSY_SECS, isolation_level=None, check_same_thread=False, uri=is_uri
             )
         try:
             with self._transaction():

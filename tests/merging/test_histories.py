@@ -114,17 +114,16 @@ def cramped(monkeypatch):
         monkeypatch.setattr(table, name, value)
     monkeypatch.setattr(scratch, "_SHELF_ITEMS", 3)
     monkeypatch.setattr(scratch, "_SPOOL_BYTES", 256)
-    monkeypatch.setattr(chunks, "CHUNK_BYTES", 700)
+    monkeypatch.setattr(chunks, "LOCAL_BYTES", 700)
     monkeypatch.setattr(packing, "LIVE_SEGMENTS", 3)
     monkeypatch.setattr(packing, "PACKS_PER_TIER", 2)
     monkeypatch.setattr("sparksummary.merging.combining.SQUEEZE_ROWS", 3)
 
 
 @pytest.mark.parametrize("seed", range(SEEDS))
-def test_any_history_ends_as_the_model_says(tmp_path, request, monkeypatch, seed):
+def test_any_history_ends_as_the_model_says(tmp_path, request, seed):
     if seed % 4 >= 2:
         request.getfixturevalue("cramped")
-        monkeypatch.setattr(packing, "SMALL_BYTES", 700)
     history = History(tmp_path, seed)
     for _ in range(40):
         history.step()
