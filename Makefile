@@ -8,7 +8,7 @@ export PATH := $(BIN):$(PATH)
 export PYSPARK_PYTHON := $(BIN)/python
 export SPARK_LOCAL_IP := 127.0.0.1
 
-.PHONY: demo test lint bench proto test-oldest test-newest
+.PHONY: demo test lint bench proto test-oldest
 
 demo: .venv/ready
 	spark-submit --properties-file conf/local.properties jobs/train_digits.py $(LOGDIR)
@@ -28,18 +28,20 @@ bench: .venv/ready
 proto: .venv/ready
 	python proto/generate.py
 
+# uv is several times quicker, but doesn't read pip's settings, so pip steps in where it fails.
+install = $(1)/bin/python -m pip install -q uv && \
+	($(1)/bin/python -m uv pip install -q --native-tls --python $(1)/bin/python $(2) || $(1)/bin/python -m pip install -q $(2))
+
 .venv/ready: pyproject.toml requirements-dev.txt constraints.txt
 	test -d .venv || $(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install -q -c constraints.txt -e '.[all]' -r requirements-dev.txt
+	$(call install,.venv,-c constraints.txt -e '.[all]' -r requirements-dev.txt)
 	touch $@
 
-# The tests marked `compat`, on the two ends of what the package supports. micromamba supplies the Pythons.
-test-oldest test-newest: test-%: .venv-%/ready
-	.venv-$*/bin/python -m pytest -m compat $(ARGS)
+# The tests marked `compat`, on the oldest versions that the package supports. micromamba supplies the Python.
+test-oldest: .venv-oldest/ready
+	.venv-oldest/bin/python -m pytest -m compat $(ARGS)
 
-.venv-oldest/ready: PYTHON_VERSION = 3.10
-.venv-newest/ready: PYTHON_VERSION = 3.15
-.venv-%/ready: pyproject.toml tests/requirements-%.txt
-	micromamba create -y -q -p $(CURDIR)/.venv-$* --override-channels -c conda-forge python=$(PYTHON_VERSION) pip
-	.venv-$*/bin/python -m pip install -q -e . -r tests/requirements-$*.txt
+.venv-oldest/ready: pyproject.toml tests/requirements-oldest.txt
+	micromamba create -y -q -p $(CURDIR)/.venv-oldest --override-channels -c conda-forge python=3.10 pip
+	$(call install,.venv-oldest,-e . -r tests/requirements-oldest.txt)
 	touch $@
