@@ -1,8 +1,10 @@
 """Memory and growth. Each measurement runs in a process of its own, which may open 256 files."""
 
 import json
+import os
 import re
 import resource
+import statistics
 import subprocess
 import sys
 import tempfile
@@ -77,7 +79,8 @@ CASES: dict[str, Callable[[str, int], tuple[int, int]]] = {
 
 def run() -> Iterator[Result]:
     for case, stage in CASES.items():
-        (small, _), (secs, peak) = (_measure_merge(case, stage, tenths) for tenths in (1, 10))
+        small = statistics.median(_measure_merge(case, stage, 1)[0] for _ in range(3))
+        secs, peak = _measure_merge(case, stage, 10)
         figure = f"{secs / small:.1f}× its time"
         met = peak <= LIMIT_MB and secs <= 12 * small
         ours, beside = f"{duration(secs)}, {peak:.0f} MB", f"a tenth of it, {duration(small)}"
@@ -93,9 +96,18 @@ def _measure_merge(
 ) -> tuple[float, float]:
     with tempfile.TemporaryDirectory() as logdir:
         expected = stage(logdir, tenths)
+        _evict(logdir)
         secs, peak, *counts = _in_own_process("merge", logdir)
     require(tuple(counts) == expected, case)
     return secs, peak
+
+
+def _evict(logdir: str) -> None:
+    """Start both sizes from disk, since only the smaller might otherwise still be cached."""
+    os.sync()
+    for path in Path(logdir).rglob("*.staged"):
+        with path.open("rb") as file:
+            os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
 
 
 def _in_own_process(*arguments: str) -> list[float]:

@@ -9,7 +9,7 @@ import os
 import sys
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from types import FrameType
 from typing import Any, NamedTuple
 
@@ -109,7 +109,7 @@ def _end_batch() -> None:
     call_each(callbacks)
 
 
-def _classic_batch(variables: dict[str, Any]) -> StreamBatch | None:
+def _classic_batch(variables: Mapping[str, Any]) -> StreamBatch | None:
     if "batch_id" not in variables:
         return None
     context = variables["self"].session.sparkContext
@@ -117,7 +117,7 @@ def _classic_batch(variables: dict[str, Any]) -> StreamBatch | None:
     return StreamBatch(query, variables["batch_id"], context.getLocalProperty(_RUN) or "", time.time())
 
 
-def _connect_batch(variables: dict[str, Any]) -> StreamBatch:
+def _connect_batch(variables: Mapping[str, Any]) -> StreamBatch:
     """Connect starts a process for each run of a query, and doesn't tell it the query's id."""
     return StreamBatch(_name_of(variables.get("func")), variables["batch_id"], _PROCESS_RUN, time.time())
 

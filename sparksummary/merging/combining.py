@@ -23,9 +23,11 @@ def combine(rows: Rows, standing: Standing, tally: Tally) -> Rows:
     if not len(rows):
         return rows
     starts, sizes = cells(rows)
-    source = standing.source[rows["who"]]
-    lowest = np.add.reduceat(source == np.repeat(source[starts], sizes), starts, dtype=np.int64)
-    points = rows.take(starts + lowest - 1)
+    source = standing.source.take(rows["who"])
+    last_of_source = opens(source[::-1])[::-1]
+    last_of_source[starts + sizes - 1] = True
+    lasts = np.flatnonzero(last_of_source)
+    points = rows.take(lasts[lasts.searchsorted(starts)])
     methods, index = standing.methods(points), standing.index
     reduced = (methods != Method.FIRST) & (methods != Method.EACH)
     scalar = index.are_scalar()[points["series"]]

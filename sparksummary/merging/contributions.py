@@ -49,8 +49,8 @@ class Contributions:
 
     def _file_new(self) -> None:
         if self._new:
-            rows = join(self._new, CONTRIBUTION)
-            self._new, self._new_rows = [], 0
-            if self.contexts.order() == self._order:
-                self._changed |= Ranges.around(rows)
-            self.table.add(rows)
+            parts, self._new, self._new_rows = self._new, [], 0
+            if self.contexts.order() == self._order:  # or else all has changed anyway
+                self._changed |= Ranges.around(join(parts, CONTRIBUTION))
+            for rows in parts:
+                self.table.add(rows)

@@ -17,14 +17,15 @@ from sparksummary.summaries.numbers import MAX_STEP
 
 
 class Ledger:
-    """A point's origin is the number of its launch."""
+    """A point's origin is the number of its launch. Only an `incremental` ledger can be updated twice."""
 
-    def __init__(self, logged: Contributions) -> None:
+    def __init__(self, logged: Contributions, incremental: bool) -> None:
         self.points = Table(POINT)
         self.bytes = 0
         self.totals: collections.Counter[tuple[int, int]] = collections.Counter()
         """By series and outcome."""
         self._logged = logged
+        self._incremental = incremental
         self._tallies = Table(TALLY)
         self._lengths = np.zeros(0, np.int64)
         self._curves: dict[int, Ranges] = {}  # by launch
@@ -41,8 +42,9 @@ class Ledger:
         for rows in self._logged.table.read(changed):
             standing, tally = Standing(rows, self._logged.contexts, index), Tally()
             self._add(combine(select(rows, standing, tally), standing, tally), standing)
-            self._tallies.add(tallies := tally.rows())
-            self._count(tallies, 1)
+            self._count(tallies := tally.rows(), 1)
+            if self._incremental:
+                self._tallies.add(tallies)
         return changed.mapped(index.parents())
 
     def _count(self, tallies: Rows, sign: int) -> None:

@@ -50,17 +50,20 @@ class LogdirMerger:
     def __init__(self, store: Store, reduce: Policy | None = None, spark: SparkSession | None = None) -> None:
         self.store = store
         self._reduce = reduce
-        self._new_state: Callable[[Store, Policy | None], RunState] = RunState
-        if spark is not None:
-            self._new_state = functools.partial(DistributedState, spark_context_of(spark))
+        self._context = None if spark is None else spark_context_of(spark)
         self._mergers: dict[str, Merger] = {}
 
     def merge(self, live: bool = False, keep_state: bool = True) -> MergeReport:
         """With `keep_state`, the next call reads only what is new."""
+        new_state: Callable[[Store, Policy | None], RunState] = functools.partial(
+            RunState, incremental=keep_state
+        )
+        if self._context is not None:
+            new_state = functools.partial(DistributedState, self._context)
         reports = []
         for name in runs_to_merge(self.store):
             merger = self._mergers.get(name) or Merger(
-                self.store.child(name), name, self._reduce, new_state=self._new_state
+                self.store.child(name), name, self._reduce, new_state=new_state
             )
             if keep_state:
                 self._mergers[name] = merger

@@ -57,7 +57,11 @@ class Publisher:
         view, self.written = self._view, {}
         if witnesses != self._witnesses:
             self._witnesses, self._appenders = dict(witnesses), {}
-        self._unchecked = differences(self._ledger.points, view.shown, self._unchecked | changed)
+        unchecked, blank = self._unchecked | changed, np.zeros(len(self._index), bool)
+        blank[self._ledger.series()] = True
+        blank &= ~view.extent.sized(len(blank)).filled()  # there, all is missing without a look
+        self._unchecked = differences(self._ledger.points, view.shown, unchecked.only(~blank))
+        self._unchecked |= unchecked.only(blank)
         missing = self._unchecked.onward()
         wrong = missing.only((missing & view.extent).filled()) | view.unclean | view.late
         done.deferred = False

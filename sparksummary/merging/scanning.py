@@ -86,7 +86,10 @@ class Scanner:
         bounds = [(span.begin - shift, end, shift) for span, shift, end in spans]
         begins, ends, shifts = np.array([*bounds, (_UNBOUNDED, 0, 0)], np.int64).T
         offsets = np.ascontiguousarray(rows["offset"])
-        place = begins.searchsorted(offsets, "right") - 1
+        alike = (
+            len(spans) == 1 and offsets.min(initial=begins[0]) >= begins[0]
+        )  # the usual case in a large file
+        place = 0 if alike else begins.searchsorted(offsets, "right") - 1
         inside = offsets < ends[place]
         if not inside.all():
             stray = offsets[~inside]

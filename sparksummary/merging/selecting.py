@@ -60,10 +60,13 @@ def _split_by_source(rows: Rows, standing: Standing, tally: Tally) -> Rows:
 
 def _sort(rows: Rows, standing: Standing, tally: Tally) -> Rows:
     place = dense_ranks(standing.source, standing.recency)
-    rows = rows.take(order_by(rows["series"], rows["step"], place[rows["who"]]))
-    opening, offsets = opens(rows["series"], rows["step"], place[rows["who"]]), rows["offset"]
-    if ((offsets[1:] < offsets[:-1]) & ~opening[1:]).any():
-        rows = rows.take(order_by(np.cumsum(opening, dtype=np.int64), offsets))
+    rows = rows.take(order_by(rows["series"], rows["step"], place.take(rows["who"])))
+    opening = opens(place.take(rows["who"]))
+    if not opening.all():  # a file may have several rows in one cell, and they may have arrived in any order
+        opening |= opens(rows["series"], rows["step"])
+        offsets = rows["offset"]
+        if ((offsets[1:] < offsets[:-1]) & ~opening[1:]).any():
+            rows = rows.take(order_by(np.cumsum(opening, dtype=np.int64), offsets))
     return rows
 
 

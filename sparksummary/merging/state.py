@@ -19,17 +19,19 @@ from sparksummary.storage.store import Store
 
 
 class RunState:
-    incremental = True
-    """Whether `read` may be called again."""
+    """Unless it is `incremental`, it is spared some bookkeeping, and `read` may be called only once."""
 
-    def __init__(self, run: Store, reduce: Policy | None, squeezed: bool = True) -> None:
+    def __init__(
+        self, run: Store, reduce: Policy | None, squeezed: bool = True, incremental: bool = True
+    ) -> None:
+        self.incremental = incremental
         self.reduce = reduce
         self.index = SeriesIndex()
         self.logged = Contributions(self.index, Contexts(reduce), squeezed)
         self.catalog = Catalog(self.logged.contexts)
         self.staging = Staging(run, self.index)
         self.view = View(run, self.logged)
-        self.ledger = Ledger(self.logged)
+        self.ledger = Ledger(self.logged, incremental)
 
     def read(self, listing: Listing) -> bool:
         """Read what is new. Return whether anything was staged.

@@ -109,6 +109,14 @@ class Table:
         touching: Mask = (low <= blocks["high"]) & (high >= blocks["low"])
         return touching
 
+    def _load_inside(self, blocks: Rows, ranges: Ranges) -> Rows:
+        rows = self._load(blocks)
+        inside = ranges.holds(rows)
+        # Few rows are outside, and order doesn't matter, so the last ones fill their places.
+        count = np.count_nonzero(inside)
+        rows.put(np.flatnonzero(~inside[:count]), rows[count:].take(np.flatnonzero(inside[count:])))
+        return rows[:count]
+
     def _load(self, blocks: Rows) -> Rows:
         rows = np.empty(blocks["size"].sum(), self._dtype)
         for row, part in _stretches(blocks, rows):
@@ -133,8 +141,7 @@ def windows(tables: Sequence[Table], ranges: Ranges) -> Iterator[list[Rows]]:
         inside = _between(ranges, borders[max(number - 1, 0) : number], borders[number : number + 1])
         window = []
         for table, blocks, (first, last) in zip(tables, found, reach, strict=True):
-            rows = table._load(blocks[(first <= number) & (last >= number)])
-            window.append(pick(rows, inside.holds(rows)))
+            window.append(table._load_inside(blocks[(first <= number) & (last >= number)], inside))
         if any(len(rows) for rows in window):
             yield window
 

@@ -37,10 +37,8 @@ def spark_context_of(spark: Any) -> Any:
 class DistributedState(RunState):
     """Holds one row for each cell where a `RunState` holds them all, so it can be read into only once."""
 
-    incremental = False
-
     def __init__(self, context: Any, run: Store, reduce: Policy | None) -> None:
-        super().__init__(run, reduce)
+        super().__init__(run, reduce, incremental=False)
         self._context = context
 
     def read(self, listing: Listing) -> bool:
