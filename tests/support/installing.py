@@ -3,10 +3,13 @@
 import contextlib
 import fcntl
 import hashlib
+import importlib.util
 import os
+import re
 import shutil
 import subprocess
 import urllib.request
+import zipfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from xml.etree import ElementTree
@@ -15,7 +18,6 @@ import pytest
 
 HERE = Path(__file__).parent
 CACHE = HERE.parents[1] / ".cache"
-MAVEN_CENTRAL = "https://repo.maven.apache.org/maven2"
 
 
 def unavailable(reason):
@@ -76,7 +78,15 @@ def maven_repository():
             mirrored = set(mirror.findtext("{*}mirrorOf", "").replace(" ", "").split(","))
             if mirrored & {"central", "*", "external:*"} and "!central" not in mirrored:
                 return mirror.findtext("{*}url").strip().rstrip("/")
-    return MAVEN_CENTRAL
+    return _maven_central()
+
+
+def _maven_central():
+    """Where Spark's own `--packages` looks: the default of the Ivy that PySpark brings."""
+    (ivy,) = Path(importlib.util.find_spec("pyspark").origin).parent.glob("jars/ivy-*.jar")
+    with zipfile.ZipFile(ivy) as jar:
+        resolver = jar.read("org/apache/ivy/plugins/resolver/IBiblioResolver.class")
+    return re.search(rb"https://[\w.]+/maven2", resolver)[0].decode()
 
 
 def _jar(digest, path):
