@@ -146,3 +146,6 @@ class _MeteredStore(Store):
 
     def delete(self, name: str, size: int | None = None) -> bool:
         return self._inner.delete(name, size)
+
+    def discard(self, name: str, size: int) -> bool:
+        return self._inner.discard(name, size)

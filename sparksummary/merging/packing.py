@@ -84,10 +84,8 @@ def _replace(staging: Staging, files: dict[str, Held]) -> None:
     held.scanner.packed = True
 
     weight = None if store.location.is_local else 0
-    # Only a file that can grow needs its size checked, which costs other stores a request.
-    sizes = {name: files[name].size if store.location.is_local else None for name in contents}
-    deletions = ((functools.partial(store.delete, name, size), weight) for name, size in sizes.items())
-    for name, deleted in zip(sizes, in_order(deletions), strict=True):
+    deletions = ((functools.partial(store.discard, name, files[name].size), weight) for name in contents)
+    for name, deleted in zip(contents, in_order(deletions), strict=True):
         if not deleted and not files[name].scanner.packed:
             staging.files[name] = files[name]
 

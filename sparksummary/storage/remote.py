@@ -79,6 +79,10 @@ class RemoteStore(Store):
             return False
         if entry.is_dir:
             raise StorageError(f"cannot delete {at.url}: it is a directory.")
+        return self.discard(name, entry.size)
+
+    def discard(self, name: str, size: int) -> bool:
+        at = self.location.child(name)
         with contextlib.suppress(FileNotFoundError):  # an attempt whose reply was lost got there first
             retrying.call(at, "delete", lambda client: client.delete(at.path))
         return True

@@ -116,6 +116,10 @@ class Store(abc.ABC):
         With `size`, a file of any other size is kept, and an `append` that succeeds is never lost.
         """
 
+    def discard(self, name: str, size: int) -> bool:
+        """Delete a file that was listed with `size`, unless it has grown. Cheaper where none can grow."""
+        return self.delete(name, size)
+
 
 def normal_name(name: str) -> str:
     """A relative name without empty or `.` parts. A name that could leave its directory is refused."""

@@ -81,6 +81,13 @@ def test_create_can_be_repeated_but_never_overwrites(store):
     assert names(store.list()) == ["f"]
 
 
+def test_discarding_a_listed_file_can_be_repeated(store):
+    store.create("f", b"abc")
+    assert store.discard("f", 3) is True
+    store.discard("f", 3)
+    assert store.list() == []
+
+
 def test_replace_and_delete(store):
     store.replace("d/f", b"one")
     store.replace("d/f", b"second")

@@ -146,6 +146,9 @@ class FaultyStore(Store):
     def delete(self, name, size=None):
         return self._call("delete", name, lambda: self.inner.delete(name, size))
 
+    def discard(self, name, size):
+        return self._call("delete", name, lambda: self.inner.discard(name, size))
+
     def _call(self, verb, name, action, size=0, half=lambda: None):
         url = self.location.child(name).url
         if self.faults.on_call:
