@@ -79,9 +79,10 @@ CASES: dict[str, Callable[[str, int], tuple[int, int]]] = {
 
 def run() -> Iterator[Result]:
     for case, stage in CASES.items():
-        small = statistics.median(_measure_merge(case, stage, 1)[0] for _ in range(3))
-        secs, peak = _measure_merge(case, stage, 10)
-        figure = f"{secs / small:.1f}× its time"
+        tenths = [_measure_merge(case, stage, 1) for _ in range(3)]
+        small, small_cpu, _ = map(statistics.median, zip(*tenths, strict=True))
+        secs, cpu, peak = _measure_merge(case, stage, 10)
+        figure = f"{secs / small:.1f}× its time, {cpu / small_cpu:.1f}× its user CPU"
         met = peak <= LIMIT_MB and secs <= 12 * small
         ours, beside = f"{duration(secs)}, {peak:.0f} MB", f"a tenth of it, {duration(small)}"
         yield Result(f"`merge`, {case}", ours, beside, figure, f"{LIMIT_MB} MB, 12×", met)
@@ -93,13 +94,13 @@ def run() -> Iterator[Result]:
 
 def _measure_merge(
     case: str, stage: Callable[[str, int], tuple[int, int]], tenths: int
-) -> tuple[float, float]:
+) -> tuple[float, float, float]:
     with tempfile.TemporaryDirectory() as logdir:
         expected = stage(logdir, tenths)
         _evict(logdir)
-        secs, peak, *counts = _in_own_process("merge", logdir)
+        secs, cpu, peak, *counts = _in_own_process("merge", logdir)
     require(tuple(counts) == expected, case)
-    return secs, peak
+    return secs, cpu, peak
 
 
 def _evict(logdir: str) -> None:
@@ -125,9 +126,9 @@ def _peak_mb() -> float:
 
 
 def _merge(logdir: str) -> list[float]:
-    began = time.perf_counter()
+    began, cpu = time.perf_counter(), os.times().user
     report = merge(logdir)
-    return [time.perf_counter() - began, _peak_mb(), report.kept, report.published]
+    return [time.perf_counter() - began, os.times().user - cpu, _peak_mb(), report.kept, report.published]
 
 
 def _write(logdir: str) -> list[float]:

@@ -13,7 +13,7 @@ import numpy as np
 from sparksummary.merging.columns import Mask, Rows, groups, join, order_by, pick, sort_cells
 from sparksummary.merging.ranges import Ranges
 from sparksummary.merging.scratch import Spool
-from sparksummary.summaries.numbers import MIN_STEP
+from sparksummary.summaries.numbers import MAX_STEP, MIN_STEP
 
 CHUNK_ROWS = 1 << 19
 WINDOW_ROWS = 1 << 17
@@ -110,7 +110,9 @@ class Table:
         return touching
 
     def _load_inside(self, blocks: Rows, ranges: Ranges) -> Rows:
-        rows = self._load(blocks)
+        low, high = ranges.low.min(initial=MAX_STEP), ranges.high.max(initial=MIN_STEP)
+        # Every chunk has a block that runs from one series into the next, mostly at other steps than these.
+        rows = self._load(blocks[(blocks["high"] >= low) & (blocks["low"] <= high)])
         inside = ranges.holds(rows)
         # Few rows are outside, and order doesn't matter, so the last ones fill their places.
         count = np.count_nonzero(inside)
