@@ -3,6 +3,7 @@
 import json
 import shutil
 
+import pyspark
 import pytest
 
 from sparksummary import SummaryWriter, read_scalars
@@ -10,7 +11,7 @@ from sparksummary.spark import register_data_source
 from tests.dataframes.logged import curves
 from tests.dataframes.streaming import numbers, run_to_end
 
-pytestmark = pytest.mark.spark
+pytestmark = [pytest.mark.spark, pytest.mark.skipif(pyspark.__version__ < "4", reason="needs PySpark 4")]
 
 
 def rows_of(df):

@@ -20,6 +20,8 @@ SCHEMA = types.StructType().add("tag", "string").add("step", "long").add("value"
 
 
 def source(path, **options):
+    if pyspark.__version__ < "4":
+        pytest.skip("data sources need PySpark 4")
     from sparksummary.spark.data_source import EventSource
 
     return EventSource({"path": str(path), **options})

@@ -31,7 +31,8 @@ def test_any_split_gives_the_buckets_of_the_whole(parts):
         assert (found.low, found.high) == (min(values), max(values))
         error = max(map(abs, values)) * 1e-12 + 1e-320
         assert found.mean == pytest.approx(statistics.mean(values), abs=error)
-        assert found.spread == pytest.approx(2 * statistics.pstdev(value / 2 for value in values), abs=error)
+        scale = max(map(abs, values)) or 1  # or the variance may overflow
+        assert found.spread == pytest.approx(scale * statistics.pstdev(v / scale for v in values), abs=error)
 
 
 def test_the_spread_of_large_close_values_keeps_its_digits():

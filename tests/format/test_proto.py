@@ -49,6 +49,10 @@ for package in (tensorboard.compat.proto, tensorboardX.proto):
     assert run(code).split() == [b"7", b"0.1"] * 2
 
 
+def repeats(field):
+    return field.is_repeated if hasattr(field, "is_repeated") else field.label == field.LABEL_REPEATED
+
+
 def differences(ours, theirs, seen):
     if ours.full_name in seen:
         return
@@ -58,7 +62,7 @@ def differences(ours, theirs, seen):
         if field.number >= FIRST_PRIVATE_FIELD:
             if other is not None:
                 yield f"{field.full_name} is taken"
-        elif other is None or (field.name, field.is_repeated) != (other.name, other.is_repeated):
+        elif other is None or (field.name, repeats(field)) != (other.name, repeats(other)):
             yield f"{field.full_name} is not theirs"
         elif field.type != other.type:
             if (field.type, other.type) != (field.TYPE_BYTES, field.TYPE_MESSAGE):  # kept undecoded
