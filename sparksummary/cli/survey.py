@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from sparksummary.errors import StorageError
 from sparksummary.format.names import STAGING_DIR, holds_events
 from sparksummary.merging.headers import STAGED_SUFFIX, Control, first_record, is_marker
-from sparksummary.merging.listing import EACH_SUFFIX
+from sparksummary.merging.listing import made_by_each
 from sparksummary.merging.reductions import Policy
 from sparksummary.merging.sources import SUB_RUN
 from sparksummary.storage.fetching import fetch
@@ -26,7 +26,7 @@ class RunFiles:
     def made_by_each(self, path: str) -> bool:
         """Whether this is a sub-run of `each`, which is merged and compacted with its parent."""
         named_so = SUB_RUN.match(path.rpartition("/")[2])
-        return bool(named_so) and any(entry.name.endswith(EACH_SUFFIX) for entry in self.events)
+        return bool(named_so) and made_by_each(entry.name for entry in self.events)
 
 
 def survey(store: Store) -> dict[str, RunFiles]:

@@ -15,6 +15,7 @@ from collections.abc import Iterable, Sequence
 
 import click
 
+from sparksummary.merging.report import counted as counted
 from sparksummary.merging.report import printable
 
 FAILED, MISUSED, DAMAGED, INTERRUPTED = 1, 2, 3, 130
@@ -88,7 +89,3 @@ def _width(text: str) -> int:
     if text.isascii():
         return len(text)
     return sum(1 + (unicodedata.east_asian_width(c) in "WF") for c in text if not unicodedata.combining(c))
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"

@@ -10,7 +10,7 @@ import numpy as np
 
 from sparksummary.format.scalars import Scalars
 from sparksummary.merging.columns import CONTRIBUTION, join, order_by
-from sparksummary.merging.listing import EACH_SUFFIX, list_run
+from sparksummary.merging.listing import list_run, made_by_each
 from sparksummary.merging.logdirs import find_directories
 from sparksummary.merging.ranges import Ranges
 from sparksummary.merging.selecting import select
@@ -62,7 +62,7 @@ def read_scalars(
 def _runs(store: Store) -> Iterator[str]:
     files, staged = find_directories(store)
     for run in sorted(staged | files.keys()):
-        if run == "." or not any(name.endswith(EACH_SUFFIX) for name in files.get(run, ())):
+        if run == "." or not made_by_each(files.get(run, ())):
             yield run
 
 
@@ -70,7 +70,7 @@ def _read_run(run: Store, wanted: frozenset[str] | None, strict: bool) -> tuple[
     state = RunState(run, None, squeezed=False)
     state.read(list_run(run))
     changed, index, contexts = state.changes(), state.index, state.logged.contexts
-    for damage in state.report(".").damage:
+    for damage in state.damage():
         with DamageReport(strict) as report:
             report.add([damage])
     chosen = [series.kind == SCALAR and (wanted is None or series.tag in wanted) for series in index.items]

@@ -1,6 +1,7 @@
 """List the event files of a run and of the sub-runs that `each` made in it."""
 
 import functools
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from sparksummary.format.names import STAGING_DIR, holds_events
@@ -17,13 +18,18 @@ class Listing(NamedTuple):
     has_staging: bool
 
 
+def made_by_each(event_files: Iterable[str]) -> bool:
+    """Whether a directory with these files is a sub-run of `each`, and so its parent's to merge."""
+    return any(name.endswith(EACH_SUFFIX) for name in event_files)
+
+
 def list_run(run: Store) -> Listing:
     entries = run.list()
     sizes = _event_files(entries)
     names = [entry.name for entry in entries if entry.is_dir and SUB_RUN.match(entry.name)]
     calls = ((functools.partial(run.list, name), None if run.location.is_local else 0) for name in names)
     for name, files in zip(names, map(_event_files, in_order(calls)), strict=True):
-        if any(file.endswith(EACH_SUFFIX) for file in files):
+        if made_by_each(files):
             sizes.update({f"{name}/{file}": size for file, size in files.items()})
     return Listing(sizes, any(entry.name == STAGING_DIR for entry in entries))
 

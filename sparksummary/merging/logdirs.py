@@ -12,7 +12,7 @@ from sparksummary.format.names import STAGING_DIR, is_event_file
 from sparksummary.merging.concerns import warn_about
 from sparksummary.merging.distributed.driving import DistributedState, spark_context_of
 from sparksummary.merging.headers import first_record
-from sparksummary.merging.listing import EACH_SUFFIX
+from sparksummary.merging.listing import made_by_each
 from sparksummary.merging.merger import Merger
 from sparksummary.merging.reductions import Policy, Reduce, to_policy
 from sparksummary.merging.report import MergeReport, add_reports
@@ -100,7 +100,7 @@ def runs_to_merge(store: Store) -> list[str]:
     shared = {
         run: names
         for run, names in files.items()
-        if run not in staged and len(names) > 1 and not any(name.endswith(EACH_SUFFIX) for name in names)
+        if run not in staged and len(names) > 1 and not made_by_each(names)
     }
     return sorted(staged | {run for run, names in shared.items() if _any_ours(store.child(run), names)})
 

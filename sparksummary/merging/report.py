@@ -45,14 +45,14 @@ class MergeReport:
     def __repr__(self) -> str:
         dropped = [f"{count:,} {_REASONS[rule]}" for rule, count in self.dropped.items() if count]
         lines = [
-            f"MergeReport: {'ok' if self.ok else 'NOT OK'}, {_counted(len(self.runs), 'run')}",
-            f"  kept       {_counted(self.kept, 'staged point')}",
+            f"MergeReport: {'ok' if self.ok else 'NOT OK'}, {counted(len(self.runs), 'run')}",
+            f"  kept       {counted(self.kept, 'staged point')}",
             f"  dropped    {', '.join(dropped) or 'none'}",
-            f"  published  {_counted(self.published, 'point')}, {_counted(self.rewinds, 'rewind')}"
+            f"  published  {counted(self.published, 'point')}, {counted(self.rewinds, 'rewind')}"
             + (", more to correct later" if self.deferred else ""),
         ]
         if self.lost:
-            lines.append(f"  lost       {_counted(self.lost, 'point')} that could not be stored")
+            lines.append(f"  lost       {counted(self.lost, 'point')} that could not be stored")
         for label, items in ("unsealed", self.unsealed), ("damage", self.damage), ("warning", self.warnings):
             lines += [f"  {label:<10} {printable(str(item))}" for item in items[:LISTED]]
             if len(items) > LISTED:
@@ -75,7 +75,7 @@ def add_reports(reports: Sequence[MergeReport]) -> MergeReport:
     )
 
 
-def _counted(count: int, noun: str) -> str:
+def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 

@@ -2,6 +2,7 @@
 
 import collections
 
+from sparksummary.format.records import Damage
 from sparksummary.merging.catalog import Catalog
 from sparksummary.merging.concerns import find_concerns
 from sparksummary.merging.contexts import Contexts
@@ -50,18 +51,20 @@ class RunState:
     def changes(self) -> Ranges:
         return self.logged.take_changes(*self.catalog.judge())
 
+    def damage(self) -> list[Damage]:
+        return self.staging.damage() + self.catalog.damage(self.staging.store.location.url) + self.view.damage
+
     def report(self, name: str) -> MergeReport:
         counts: collections.Counter[int] = collections.Counter()
         for (_, outcome), count in self.ledger.totals.items():
             counts[Outcome.KEPT if outcome >= FROM_SOURCE else outcome] += count
         where = "" if name == "." else f"{name}: "
-        staged_damage = self.staging.damage() + self.catalog.damage(self.staging.store.location.url)
         return MergeReport(
             runs=(name,),
             kept=counts[Outcome.KEPT],
             dropped={rule: counts[Outcome[rule.upper()]] for rule in RULES},
             unsealed=tuple(where + task for task in sorted(self.catalog.unsealed.values())),
-            damage=(*staged_damage, *self.view.damage),
+            damage=tuple(self.damage()),
             lost=sum(self.catalog.lost.values()),
             warnings=find_concerns(name, self.index, self.ledger),
         )

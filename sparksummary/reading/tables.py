@@ -40,12 +40,7 @@ def read_scalars(
     strict: bool = False,
     storage_options: Mapping[str, Any] | None = None,
 ) -> pa.Table:
-    """Read the scalars in a logdir, a run or one event file: a table of run, tag, step, wall_time and value.
-
-    There is one row for each (run, tag, step), in that order, with restarts and rewinds applied. `raw=True`
-    gives every point instead, in file order. `tags` selects by exact name. Damage is skipped with a warning,
-    or raises `DamageError` if `strict`.
-    """
+    """The published points. `sparksummary.read_scalars` documents the arguments, and adds `by_source`."""
     wanted = wanted_tags(tags)
     runs = _read_runs(find_files(logdir, storage_options), wanted, strict, _ScalarRun)
     return scalar_table((name, run.points(raw)) for name, run in runs)
